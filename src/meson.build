@@ -1,0 +1,2 @@
+library_sources += files('base/arena.c', 'base/error.c', 'base/text.c', 'base/types.c')
+subdir('recipes')

@@ -36,18 +36,32 @@ typedef struct LaunchConfig {
     unsigned attribute_count;
 } LaunchConfig;
 
+typedef struct PoolProperties {
+    int allocation_type, handle_types, location_type, device;
+    void *security_attributes;
+    unsigned char reserved[64];
+} PoolProperties;
+
 enum {
     DRIVER_OK = 0,
     DRIVER_INVALID_VALUE = 1,
     DRIVER_OUT_OF_MEMORY = 2,
+    DRIVER_NOT_INITIALIZED = 3,
+    DRIVER_STUB_LIBRARY = 34,
+    DRIVER_NO_DEVICE = 100,
     DRIVER_INVALID_CONTEXT = 201,
     DRIVER_INVALID_PTX = 218,
+    DRIVER_PTX_TOO_NEW = 222,
     DRIVER_NOT_FOUND = 500,
     DRIVER_LAUNCH_FAILED = 719,
+    DRIVER_MISMATCH = 803,
 };
 
 enum {
+    DEVICE_CLOCK_KHZ = 13,
     DEVICE_SM_COUNT = 16,
+    DEVICE_MEMORY_CLOCK_KHZ = 36,
+    DEVICE_MEMORY_BUS_BITS = 37,
     DEVICE_L2_BYTES = 38,
     DEVICE_MAJOR = 75,
     DEVICE_MINOR = 76,
@@ -56,6 +70,9 @@ enum {
 
 enum { FUNCTION_DYNAMIC_SHARED_BYTES = 8, FUNCTION_LARGE_CLUSTERS = 14 };
 enum { LAUNCH_CLUSTER = 4, LAUNCH_DEPENDENT = 6 };
+enum { STREAM_NON_BLOCKING = 1 };
+enum { CAPTURE_GLOBAL = 0, CAPTURE_THREAD_LOCAL = 1, CAPTURE_RELAXED = 2 };
+enum { POOL_PINNED = 1, POOL_ON_DEVICE = 1, POOL_RELEASE_THRESHOLD = 4 };
 
 /* X(field, the driver's name, the version that fixes the signature, parameters) */
 #define DRIVER_LAUNCH_FUNCTIONS(X)                                                                           \
@@ -90,7 +107,35 @@ enum { LAUNCH_CLUSTER = 4, LAUNCH_DEPENDENT = 6 };
 /* What only a real driver has. The simulator leaves these NULL. */
 #define DRIVER_GPU_FUNCTIONS(X)                                                                              \
     X(init, cuInit, 2000, (unsigned))                                                                        \
-    X(device_count, cuDeviceGetCount, 2000, (int *))
+    X(version, cuDriverGetVersion, 2020, (int *))                                                            \
+    X(device_count, cuDeviceGetCount, 2000, (int *))                                                         \
+    X(device_get, cuDeviceGet, 2000, (int *, int))                                                           \
+    X(device_memory, cuDeviceTotalMem, 3020, (size_t *, int))                                                \
+    X(primary_retain, cuDevicePrimaryCtxRetain, 7000, (DriverContext *, int))                                \
+    X(primary_release, cuDevicePrimaryCtxRelease, 11000, (int))                                              \
+    X(memory_info, cuMemGetInfo, 3020, (size_t *, size_t *))                                                 \
+    X(copy, cuMemcpyDtoDAsync, 3020, (DevicePointer, DevicePointer, size_t, tg_stream))                      \
+    X(pool_create, cuMemPoolCreate, 11020, (DriverPool *, const PoolProperties *))                           \
+    X(pool_destroy, cuMemPoolDestroy, 11020, (DriverPool))                                                   \
+    X(pool_set_attribute, cuMemPoolSetAttribute, 11020, (DriverPool, int, void *))                           \
+    X(pool_allocate, cuMemAllocFromPoolAsync, 11020, (DevicePointer *, size_t, DriverPool, tg_stream))       \
+    X(pool_free, cuMemFreeAsync, 11020, (DevicePointer, tg_stream))                                          \
+    X(stream_create, cuStreamCreate, 2000, (tg_stream *, unsigned))                                          \
+    X(stream_destroy, cuStreamDestroy, 4000, (tg_stream))                                                    \
+    X(event_create, cuEventCreate, 2000, (DriverEvent *, unsigned))                                          \
+    X(event_destroy, cuEventDestroy, 4000, (DriverEvent))                                                    \
+    X(event_record, cuEventRecord, 2000, (DriverEvent, tg_stream))                                           \
+    X(event_synchronize, cuEventSynchronize, 2000, (DriverEvent))                                            \
+    X(event_elapsed, cuEventElapsedTime, 2000, (float *, DriverEvent, DriverEvent))                          \
+    X(capture_begin, cuStreamBeginCapture, 10010, (tg_stream, int))                                          \
+    X(capture_end, cuStreamEndCapture, 10000, (tg_stream, DriverGraph *))                                    \
+    X(capture_status, cuStreamIsCapturing, 10000, (tg_stream, int *))                                        \
+    X(capture_exchange_mode, cuThreadExchangeStreamCaptureMode, 10010, (int *))                              \
+    X(graph_instantiate, cuGraphInstantiateWithFlags, 11040,                                                 \
+      (DriverGraphExec *, DriverGraph, unsigned long long))                                                  \
+    X(graph_launch, cuGraphLaunch, 10000, (DriverGraphExec, tg_stream))                                      \
+    X(graph_destroy, cuGraphDestroy, 10000, (DriverGraph))                                                   \
+    X(graph_exec_destroy, cuGraphExecDestroy, 10000, (DriverGraphExec))
 
 typedef struct Driver {
 #define X(field, name, version, parameters) DriverResult(*field) parameters;
@@ -99,7 +144,10 @@ typedef struct Driver {
 #undef X
 } Driver;
 
-/* Opens and initialises the driver, once. */
+/* Opens and initialises the driver, once. TG_ERROR_UNAVAILABLE names the cause and the cure. */
 tg_status driver_open(const Driver **driver);
+
+/* TG_OK, or an error that reads "could not `action`: the driver's words". */
+tg_status driver_check(const Driver *driver, DriverResult result, const char *action);
 
 #endif

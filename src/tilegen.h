@@ -125,8 +125,9 @@ typedef struct tg_sim tg_sim;
 /* Whatever is left zero is chosen. A NULL config leaves everything so. */
 typedef struct tg_config {
     size_t size;
-    const char *arch; /* such as "sm_90a"; by default the device's, or sm_90a with none */
-    tg_sim *sim;      /* run in this simulator, on host pointers, instead of on the GPU */
+    const char *arch;   /* such as "sm_90a"; by default the device's, or sm_90a with none */
+    tg_sim *sim;        /* run in this simulator, on host pointers, instead of on the GPU */
+    const char *tuning; /* a file that tg_tune wrote; by default the one in the cache folder, if any */
     tg_backend backend;
     tg_recipe recipe;
     int tile_m, tile_n, tile_k;
@@ -149,6 +150,17 @@ typedef struct tg_config {
 typedef void *tg_stream;
 
 TG_API tg_status tg_matmul(const tg_problem *problem, const tg_config *config, tg_stream stream);
+
+typedef enum tg_operation { TG_OP_N = 0, TG_OP_T = 1, TG_OP_C = 2 } tg_operation;
+
+/* cublasGemmStridedBatchedEx, column-major, with the stream for the handle and a config for the algorithm.
+ * `compute` is TG_F32, TG_F64 or TG_I32, which is also the type of *alpha and *beta in host memory; or, to
+ * round f32 inputs, TG_TF32, TG_F16 or TG_BF16, with float scalars. */
+TG_API tg_status tg_gemm_ex(tg_stream stream, tg_operation trans_a, tg_operation trans_b, int64_t m,
+                            int64_t n, int64_t k, const void *alpha, const void *a, tg_type a_type,
+                            int64_t lda, int64_t stride_a, const void *b, tg_type b_type, int64_t ldb,
+                            int64_t stride_b, const void *beta, void *c, tg_type c_type, int64_t ldc,
+                            int64_t stride_c, int64_t batch, tg_type compute, const tg_config *config);
 
 /* ---- Plans ---- */
 
@@ -225,6 +237,53 @@ TG_API void tg_kernel_destroy(tg_kernel *kernel);
 
 /* The product kernel that the plan runs for this m. The plan owns it; NULL if nothing is launched. */
 TG_API tg_kernel *tg_plan_kernel(const tg_plan *plan, int64_t m);
+
+/* ---- Tuning ---- */
+
+typedef struct tg_tune_settings {
+    size_t size;
+    double max_seconds; /* start no candidate after this long; 0 is 10 */
+    void (*progress)(void *user, int done, int total, const char *best_summary, double best_us);
+    void *user;
+} tg_tune_settings;
+
+typedef struct tg_tune_result {
+    size_t size;
+    double default_us, best_us;
+    int timed, rejected; /* candidates */
+    char summary[256];   /* the winner's config */
+} tg_tune_result;
+
+/* Checks and times configs on scratch buffers, and saves the fastest in config->tuning, where later calls
+ * find it. The problem's own memory is not touched. `settings` and `result` may be NULL. */
+TG_API tg_status tg_tune(const tg_problem *problem, const tg_config *config, const tg_tune_settings *settings,
+                         tg_tune_result *result);
+
+/* ---- The installation and the disk cache ---- */
+
+typedef enum tg_component { TG_DRIVER = 0, TG_NVRTC = 1, TG_LLVM = 2, TG_CACHE = 3 } tg_component;
+
+/* Tries a component and describes it in a line. If it is unusable, the error gives the cause and the cure. */
+TG_API tg_status tg_probe(tg_component component, char *description, size_t size);
+
+/* Its strings live until the visitor returns. */
+typedef struct tg_cache_entry {
+    size_t size;
+    const char *file;
+    const char *name, *arch; /* empty if it is damaged */
+    const char *damage;      /* NULL if it is sound */
+    uint64_t bytes;
+    int64_t last_used; /* seconds since 1970 */
+} tg_cache_entry;
+
+TG_API tg_status tg_cache_path(char *path, size_t size);
+
+/* Reads and checks each entry, the most recently used first. */
+TG_API tg_status tg_cache_list(void (*visit)(void *user, const tg_cache_entry *entry), void *user);
+
+/* Removes damaged entries, then the least recently used until max_bytes are left; a negative max_bytes is
+ * the cache's own cap. The last two may be NULL. */
+TG_API tg_status tg_cache_prune(int64_t max_bytes, int64_t *removed_files, int64_t *removed_bytes);
 
 /* ---- The simulator ---- */
 

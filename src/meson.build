@@ -1,2 +1,2 @@
-library_sources += files('base/arena.c', 'base/error.c', 'base/text.c', 'base/types.c')
+library_sources += files('base/arena.c', 'base/element.c', 'base/error.c', 'base/text.c', 'base/types.c')
 subdir('recipes')

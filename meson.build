@@ -31,6 +31,9 @@ internals_dep = declare_dependency(link_with: internals, include_directories: in
 
 subdir('src/package')
 subdir('tools')
+if get_option('python')
+  subdir('src/python')
+endif
 if get_option('tests').disable_auto_if(meson.is_subproject()).allowed()
   subdir('tests')
 endif

@@ -217,7 +217,20 @@ typedef struct tg_kernel_info {
     tg_origin origin;
     int threads, shared_bytes, cluster_size;
     double build_ms, compile_ms, load_ms;
+    int parameter_count;
+    int reserved;
 } tg_kernel_info;
+
+/* What a kernel takes at launch. Its strings live as long as the kernel. */
+typedef struct tg_parameter {
+    size_t size;
+    const char *name;
+    tg_type type;
+    int rank; /* 0 for a scalar */
+    int read, written;
+    const char *extent_names[TG_MAX_RANK]; /* the scalar that gives each extent, or NULL if it is fixed */
+    int64_t extents[TG_MAX_RANK];
+} tg_parameter;
 
 /* The product kernel that a plan for this problem would run. */
 TG_API tg_status tg_kernel_from_problem(tg_kernel **kernel, const tg_problem *problem,
@@ -230,6 +243,7 @@ TG_API tg_status tg_kernel_from_tile(tg_kernel **kernel, const char *text, const
 /* The bytes live as long as the kernel. Text is followed by a NUL that *size does not count. */
 TG_API tg_status tg_kernel_emit(tg_kernel *kernel, tg_format format, const char **data, size_t *size);
 TG_API tg_status tg_kernel_get_info(const tg_kernel *kernel, tg_kernel_info *info);
+TG_API tg_status tg_kernel_get_parameter(const tg_kernel *kernel, int index, tg_parameter *parameter);
 
 /* Compiles and loads on first use. Sizes that a tensor's shape gives need no argument of their own. */
 TG_API tg_status tg_kernel_launch(tg_kernel *kernel, const tg_arg *args, int arg_count, tg_stream stream);

@@ -56,6 +56,15 @@ Value ir_name(Builder *b, Value value, const char *name);
 /* Appends an OP_RESULT, an OP_INSTRUCTION or a thread-level parameter as it is. */
 Value ir_append(Builder *b, Node node);
 
+/* The variable behind a snapshot if it cannot have changed since; otherwise the value itself. */
+Value ir_current(const Builder *b, Value value);
+
+/* How many threads run the code that is being added. */
+static inline int ir_team_threads(const Builder *b)
+{
+    return b->team_threads ? b->team_threads : b->module->warps * WARP_SIZE;
+}
+
 static inline Type ir_type(const Builder *b, Value value)
 {
     return ir_node(b->module, value)->type;

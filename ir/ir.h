@@ -117,6 +117,7 @@ typedef struct Node {
     union {
         Constant constant;
         int index; /* of a scalar or tensor among its kind; at thread level, of a slot */
+        int epoch; /* of a snapshot */
         SharedFacts shared;
         PipeFacts pipe;
         InstructionFacts instruction;
@@ -161,6 +162,9 @@ _Noreturn void ir_fail_at(Arena *arena, const Module *module, int line, int colu
 
 /* Such as "f32[64, 128] in registers". */
 const char *ir_describe(Arena *arena, const Type *type);
+
+/* Such as "mma layout over 4x2 warps". */
+const char *ir_describe_layout(Arena *arena, const Layout *layout);
 
 /* Checks what the builder cannot see one op at a time: roles, pipes and accumulators in flight. */
 void ir_verify(Arena *arena, const Module *module);

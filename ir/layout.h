@@ -46,6 +46,9 @@ Layout layout_transposed(const Layout *layout);
 /* The axis shrinks to one element, of which every thread that had a part gets a copy. */
 Layout layout_reduced(const Layout *layout, Axis axis);
 
+/* The layout whose reductions are these two, if there is one. */
+Layout layout_crossed(const Layout *column, const Layout *row);
+
 /* Slices start and end at multiples of layout_period. */
 Layout layout_resized(const Layout *layout, Axis axis, int extent);
 int layout_period(const Layout *layout, Axis axis);
@@ -54,14 +57,14 @@ int layout_extent(const Layout *layout, Axis axis);
 int layout_threads(const Layout *layout);
 int layout_thread_offset(const Layout *layout, Axis axis, int thread);
 
-/* A thread's registers along an axis: how many, where each lies, and which lies at `offset` (or -1). */
+/* A thread's registers along an axis: how many, and where each lies. */
 int layout_registers(const Layout *layout, Axis axis);
 int layout_register_offset(const Layout *layout, Axis axis, int index);
-int layout_register_at(const Layout *layout, Axis axis, int offset);
 
 /* How many neighbours along the axis a thread holds together, as a power of two up to `limit`. */
 int layout_run(const Layout *layout, Axis axis, int limit);
 
+bool layout_is_accumulator(const Layout *layout);
 bool layout_equal(const Layout *a, const Layout *b);
 
 static inline Axis axis_other(Axis axis)

@@ -1,1 +1,1 @@
-library_sources += files()
+library_sources += files('builder.c', 'fold.c', 'layout.c', 'report.c', 'typing.c')

@@ -54,7 +54,9 @@ enum {
     DRIVER_PTX_TOO_NEW = 222,
     DRIVER_NOT_FOUND = 500,
     DRIVER_LAUNCH_FAILED = 719,
+    DRIVER_NOT_SUPPORTED = 801,
     DRIVER_MISMATCH = 803,
+    DRIVER_CAPTURE_UNSUPPORTED = 900,
 };
 
 enum {
@@ -122,6 +124,7 @@ enum { POOL_PINNED = 1, POOL_ON_DEVICE = 1, POOL_RELEASE_THRESHOLD = 4 };
     X(pool_free, cuMemFreeAsync, 11020, (DevicePointer, tg_stream))                                          \
     X(stream_create, cuStreamCreate, 2000, (tg_stream *, unsigned))                                          \
     X(stream_destroy, cuStreamDestroy, 4000, (tg_stream))                                                    \
+    X(stream_context, cuStreamGetCtx, 9020, (tg_stream, DriverContext *))                                    \
     X(event_create, cuEventCreate, 2000, (DriverEvent *, unsigned))                                          \
     X(event_destroy, cuEventDestroy, 4000, (DriverEvent))                                                    \
     X(event_record, cuEventRecord, 2000, (DriverEvent, tg_stream))                                           \

@@ -5,7 +5,6 @@
 
 #include "runtime/disk_cache.h"
 #include "runtime/log.h"
-#include "runtime/nvrtc.h"
 
 enum { IDLE_BYTES_KEPT = 32 << 20, MAX_OPTIONS = 10 };
 
@@ -140,6 +139,16 @@ static tg_status run_nvrtc(void *context)
         return explain_failure(job, result, "");
     tg_status status = compile_program(job, program);
     job->nvrtc->destroy(&program);
+    return status;
+}
+
+tg_status compile_trial(Nvrtc *nvrtc)
+{
+    CompileRequest request = {.name = "trial", .source = "__global__ void trial() {}", .arch = "sm_80"};
+    Compilation job = {.request = &request, .nvrtc = nvrtc};
+    choose_options_and_key(&job);
+    tg_status status = run_on_large_stack(run_nvrtc, &job);
+    free(job.bytes);
     return status;
 }
 

@@ -2,8 +2,8 @@
 #ifndef RUNTIME_COMPILE_H
 #define RUNTIME_COMPILE_H
 
-#include "base/error.h"
 #include "runtime/cache_entry.h"
+#include "runtime/nvrtc.h"
 
 typedef struct CompileRequest {
     const char *name, *source;
@@ -29,6 +29,9 @@ typedef struct Binary {
  * no NVRTC here can serve the request. Release the binary after use. */
 tg_status compile_source(const CompileRequest *request, const Binary **binary, tg_origin *origin);
 void binary_release(const Binary *binary);
+
+/* Compiles an empty kernel past both caches, to see that this NVRTC works. */
+tg_status compile_trial(Nvrtc *nvrtc);
 
 /* Frees the binaries that nobody holds, the oldest first, until max_bytes of them are left. */
 void memory_cache_trim(size_t max_bytes);

@@ -1,2 +1,3 @@
 library_sources += files('base/arena.c', 'base/element.c', 'base/error.c', 'base/text.c', 'base/types.c')
+library_sources += files('installation.c')
 subdir('recipes')

@@ -22,6 +22,7 @@ test_environment = environment({
 test_environment.append('LD_LIBRARY_PATH', nvrtc_rpath)
 add_test_setup('default', env: test_environment, is_default: true)
 
+subdir('support')
 subdir('ir')
 subdir('codegen')
 subdir('runtime')

@@ -1,5 +1,6 @@
 # NAME.c is a target and NAME/ holds its seeds. 'sources' adds files from outside the library.
 fuzz_targets = {
+  'cache_entry': {},
 }
 
 foreach name, target : fuzz_targets

@@ -38,6 +38,7 @@ void command_gen(Cli *cli);
 void command_run(Cli *cli);
 void command_bench(Cli *cli);
 void command_tune(Cli *cli);
+void command_export(Cli *cli);
 void command_cache(Cli *cli);
 void command_doctor(Cli *cli);
 

@@ -42,11 +42,6 @@ ShapeList job_problems(Cli *cli, const Options *options)
     return list;
 }
 
-int64_t output_width(const tg_problem *problem)
-{
-    return problem->gated ? problem->n / 2 : problem->n;
-}
-
 const char *problem_text(Arena *arena, const tg_problem *problem)
 {
     return arena_format(arena, "%" PRId64 "x%" PRId64 "x%" PRId64 " %s %s%s", problem->m, problem->n,
@@ -119,7 +114,7 @@ static Tensor random_tensor(Arena *arena, const tg_define *binding, const tg_pro
     for (const char *letter = binding->name; *letter; letter++)
         seed = random_next(&seed) + (unsigned char)*letter;
     Tensor tensor = tensor_new(arena, type, rank, shape);
-    tensor_randomize(&tensor, NORMAL, seed);
+    tensor_randomize(&tensor, seed);
     return tensor;
 }
 
@@ -191,12 +186,42 @@ tg_kernel *job_kernel(Cli *cli, const Options *options)
     return kernel;
 }
 
+static void destroy_plan(void *plan)
+{
+    tg_plan_destroy(plan);
+}
+
+tg_plan *job_plan(Cli *cli, const tg_problem *problem, const tg_config *config)
+{
+    tg_plan *plan;
+    arena_check(cli->arena, tg_plan_create(&plan, problem, config));
+    cli_defer(cli, destroy_plan, plan);
+    warn_of_spills(tg_plan_kernel(plan, problem->m));
+    return plan;
+}
+
+static void build_kernel(Cli *cli, void *options)
+{
+    job_kernel(cli, options);
+}
+
+void job_check_rows(Cli *cli, const Options *options, const ShapeList *list)
+{
+    Options row = *options;
+    for (int i = 0; i < list->count; i++) {
+        row.problem = list->items[i].problem;
+        tg_status status = cli_scope(cli, build_kernel, &row);
+        if (status != TG_OK && options->shapes)
+            error_set(status, "%s:%d: %s", options->shapes, list->items[i].line, error_message());
+        arena_check(cli->arena, status);
+    }
+}
+
 void warn_of_spills(const tg_kernel *kernel)
 {
     tg_kernel_info info = {.size = sizeof info};
     if (kernel && tg_kernel_get_info(kernel, &info) == TG_OK && info.spill_bytes > 0)
         note("warning: the kernel spills %d bytes of registers a thread, which is slow; a smaller tile or "
-             "more "
-             "warps would fit",
+             "more warps would fit",
              info.spill_bytes);
 }

@@ -4,6 +4,7 @@
 
 #include "tools/files.h"
 #include "tools/npy.h"
+#include "tools/operands.h"
 #include "tools/options.h"
 
 /* The rows of the shape list, or with none the one product that the flags describe. Their sizes and types are
@@ -19,14 +20,17 @@ void job_bind_args(Cli *cli, const Options *options, tg_problem *problem);
 /* The kernel of the .tile file, or with none the product's. It is destroyed when the command ends. */
 tg_kernel *job_kernel(Cli *cli, const Options *options);
 
+/* It is destroyed when the scope of `cli` ends. */
+tg_plan *job_plan(Cli *cli, const tg_problem *problem, const tg_config *config);
+
+/* Refuses a list with a row that the library would refuse, before any slow work. */
+void job_check_rows(Cli *cli, const Options *options, const ShapeList *list);
+
 /* Warns if the kernel was compiled and spills. */
 void warn_of_spills(const tg_kernel *kernel);
 
 /* Such as "4096x4096x64 bf16 nt, batch 8". */
 const char *problem_text(Arena *arena, const tg_problem *problem);
-
-/* Columns of C and D. */
-int64_t output_width(const tg_problem *problem);
 
 Npy load_npy(Cli *cli, const char *path);
 

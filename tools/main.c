@@ -13,6 +13,11 @@ typedef struct Command {
 
 static const Command commands[] = {
     {"gen", command_gen, "Write a kernel as tile IR, PTX, CUDA C, LLVM IR or a cubin"},
+    {"run", command_run, "Multiply .npy files, or run a .tile kernel"},
+    {"bench", command_bench, "Time products or a .tile kernel, beside cuBLASLt if asked"},
+    {"tune", command_tune, "Find and save the fastest configs for this GPU"},
+    {"cache", command_cache, "List, verify or prune the disk cache"},
+    {"doctor", command_doctor, "Say what is installed, what is missing and the cure"},
 };
 
 static const Command *find_command(const char *name)

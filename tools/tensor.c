@@ -64,12 +64,12 @@ static double random_normal(uint64_t *state)
 
 /* Elements are drawn from a pool of values, since a benchmark needs hundreds of millions of them. Each value
  * is there with both signs, so that the pool's mean is zero. */
-void tensor_randomize(const Tensor *tensor, Distribution distribution, uint64_t seed)
+void tensor_randomize(const Tensor *tensor, uint64_t seed)
 {
     _Alignas(double) char pool[POOL_SIZE * sizeof(double)];
     double deviation = type_is_float(tensor->type) ? 1 : 32;
     for (int i = 0; i < POOL_SIZE; i += 2) {
-        double value = distribution == TERNARY ? i / 2 % 2 : deviation * random_normal(&seed);
+        double value = deviation * random_normal(&seed);
         element_store(tensor->type, pool, i, value);
         element_store(tensor->type, pool, i + 1, -value);
     }

@@ -20,12 +20,8 @@ size_t tensor_bytes(const Tensor *tensor);
 /* As NumPy prints it. */
 const char *shape_text(Arena *arena, int rank, const int64_t *shape);
 
-typedef enum Distribution {
-    NORMAL,  /* with a deviation of 1, or 32 for integers */
-    TERNARY, /* -1, 0 and 1, whose sums are exact */
-} Distribution;
-
-void tensor_randomize(const Tensor *tensor, Distribution distribution, uint64_t seed);
+/* Normal values, with a deviation of 1, or 32 for integers. */
+void tensor_randomize(const Tensor *tensor, uint64_t seed);
 
 /* SplitMix64. */
 uint64_t random_next(uint64_t *state);

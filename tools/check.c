@@ -1,0 +1,290 @@
+/* Elements are checked in patches of a few rows and columns, so that a row is decoded once for several of
+ * them. A small product is tiled with patches. A large one gets its corners and then random rows and columns.
+ */
+#include "tools/check.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+
+#include "tools/job.h"
+#include "tools/reference.h"
+
+enum {
+    PATCH = 16,
+    MAX_PRODUCTS = 1 << 27, /* about half a second */
+    LEAST_SAMPLES = 1 << 10,
+    MAX_SAMPLES = 1 << 20,
+    MAX_EPILOGUE_SAMPLES = 1 << 13,
+};
+
+typedef struct Sample {
+    int64_t batch, row, column;
+    Estimate acc[2]; /* the second is a gated product's */
+    Estimate result;
+} Sample;
+
+typedef struct Indices {
+    int64_t items[PATCH];
+    int count;
+} Indices;
+
+typedef struct Checker {
+    const tg_problem *problem;
+    int halves;
+    double *rows, *column; /* decoded */
+    Sample *samples;
+    int64_t count;
+} Checker;
+
+/* ---- Sums ---- */
+
+static void decode(const tg_problem *problem, Operand which, int64_t batch, int64_t index, double *values)
+{
+    bool rounds = problem->dtype == TG_TF32 || problem->dtype != problem->stored_dtype;
+    for (int64_t k = 0; k < problem->k; k++) {
+        double value = which == OPERAND_A ? operand_element(problem, which, batch, index, k)
+                                          : operand_element(problem, which, batch, k, index);
+        values[k] = rounds ? element_round(problem->dtype, value) : value;
+    }
+}
+
+static void add_patch(Checker *checker, int64_t batch, const Indices *rows, const Indices *columns)
+{
+    const tg_problem *problem = checker->problem;
+    for (int i = 0; i < rows->count; i++)
+        decode(problem, OPERAND_A, batch, rows->items[i], checker->rows + i * problem->k);
+    for (int j = 0; j < columns->count; j++, checker->count += rows->count) {
+        for (int half = 0; half < checker->halves; half++) {
+            int64_t column = columns->items[j] + half * output_width(problem);
+            decode(problem, OPERAND_B, batch, column, checker->column);
+            for (int i = 0; i < rows->count; i++) {
+                Sample *sample = &checker->samples[checker->count + i];
+                sample->batch = batch;
+                sample->row = rows->items[i];
+                sample->column = columns->items[j];
+                double c =
+                    problem->beta != 0 ? operand_element(problem, OPERAND_C, batch, sample->row, column) : 0;
+                sample->acc[half] =
+                    reference_element(problem, checker->rows + i * problem->k, checker->column, c);
+                sample->result = sample->acc[0];
+            }
+        }
+    }
+}
+
+static Indices consecutive(int64_t first, int64_t extent)
+{
+    Indices indices = {0};
+    for (; indices.count < PATCH && first + indices.count < extent; indices.count++)
+        indices.items[indices.count] = first + indices.count;
+    return indices;
+}
+
+/* One from each of PATCH equal parts. With `ends`, the first and the last index are among them. */
+static Indices scattered(int64_t extent, bool ends, uint64_t *seed)
+{
+    Indices indices = consecutive(0, extent);
+    for (int i = 0; i < indices.count; i++) {
+        int64_t start = extent * i / indices.count, end = extent * (i + 1) / indices.count;
+        indices.items[i] = start + (int64_t)(random_next(seed) % (uint64_t)(end - start));
+    }
+    if (ends) {
+        indices.items[0] = 0;
+        indices.items[indices.count - 1] = extent - 1;
+    }
+    return indices;
+}
+
+static void add_every_patch(Checker *checker)
+{
+    const tg_problem *problem = checker->problem;
+    for (int64_t batch = 0; batch < problem->batch; batch++)
+        for (int64_t row = 0; row < problem->m; row += PATCH)
+            for (int64_t column = 0; column < output_width(problem); column += PATCH) {
+                Indices rows = consecutive(row, problem->m),
+                        columns = consecutive(column, output_width(problem));
+                add_patch(checker, batch, &rows, &columns);
+            }
+}
+
+static void add_random_patches(Checker *checker, int64_t wanted)
+{
+    const tg_problem *problem = checker->problem;
+    uint64_t seed = 0;
+    for (int64_t patch = 0; checker->count < wanted; patch++) {
+        bool corners = patch < 2;
+        int64_t batch =
+            corners ? patch * (problem->batch - 1) : (int64_t)(random_next(&seed) % (uint64_t)problem->batch);
+        Indices rows = scattered(problem->m, corners, &seed);
+        Indices columns = scattered(output_width(problem), corners, &seed);
+        add_patch(checker, batch, &rows, &columns);
+    }
+}
+
+/* ---- The epilogue ----
+ * It runs as an f64 product with an empty sum, a column for each sample and the sums as C. Row 0 has the
+ * exact inputs. Each later pair of rows moves one input down and up by its uncertainty, and what that does to
+ * the result goes into its bound. */
+
+static double arg_element(const tg_arg *arg, const Sample *sample)
+{
+    const int64_t position[TG_MAX_RANK] = {0, sample->batch, sample->row, sample->column};
+    int64_t index = 0;
+    for (int axis = 0; axis < arg->rank; axis++)
+        index =
+            index * arg->shape[axis] + (arg->shape[axis] > 1 ? position[TG_MAX_RANK - arg->rank + axis] : 0);
+    return arg->data ? element_load(arg->type, arg->data, index) : arg->value;
+}
+
+static void fill_variants(double *column, int64_t pitch, int64_t rows, int input, Estimate estimate)
+{
+    for (int64_t row = 0; row < rows; row++)
+        column[row * pitch] = estimate.value;
+    if (isfinite(estimate.value)) {
+        column[(1 + 2 * input) * pitch] -= estimate.bound;
+        column[(2 + 2 * input) * pitch] += estimate.bound;
+    }
+}
+
+static tg_problem variants_problem(Arena *arena, const Checker *checker, double slack)
+{
+    const tg_problem *problem = checker->problem;
+    int64_t count = checker->count, rows = 1 + 2 * (checker->halves + problem->arg_count);
+    tg_problem variants = tg_problem_init(TG_F64, rows, checker->halves * count, 0);
+    double *sums = ARENA_NEW(arena, double, (rows * variants.n));
+    for (int half = 0; half < checker->halves; half++)
+        for (int64_t i = 0; i < count; i++) {
+            Estimate acc = checker->samples[i].acc[half];
+            acc.bound += slack * fabs(acc.value);
+            fill_variants(sums + half * count + i, variants.n, rows, half, acc);
+        }
+    tg_arg *args = ARENA_NEW(arena, tg_arg, problem->arg_count);
+    for (int index = 0; index < problem->arg_count; index++) {
+        double *values = ARENA_NEW(arena, double, (rows * count));
+        for (int64_t i = 0; i < count; i++) {
+            double value = arg_element(&problem->args[index], &checker->samples[i]);
+            fill_variants(values + i, count, rows, checker->halves + index,
+                          (Estimate){value, slack * fabs(value)});
+        }
+        args[index] = tg_arg_tensor(problem->args[index].name, values, TG_F64, 2, (int64_t[]){rows, count});
+    }
+    variants.c = sums;
+    variants.beta = 1;
+    variants.epilogue = problem->epilogue;
+    variants.gated = problem->gated;
+    variants.args = args;
+    variants.arg_count = problem->arg_count;
+    job_complete(&variants);
+    operands_fill(arena, &variants);
+    return variants;
+}
+
+static double root_mean_square(const double *values, int64_t count)
+{
+    double squares = 0;
+    for (int64_t i = 0; i < count; i++)
+        squares += isfinite(values[i]) ? values[i] * values[i] : 0;
+    return sqrt(squares / (double)count);
+}
+
+static void apply_epilogue(Cli *cli, const Machine *machine, Checker *checker)
+{
+    /* Room for the roundings inside an expression. */
+    double slack = 32 * (checker->problem->dtype == TG_F64 ? DBL_EPSILON : FLT_EPSILON);
+    tg_problem variants = variants_problem(cli->arena, checker, slack);
+    tg_config config = tg_config_init();
+    config.sim = machine->sim;
+    machine_multiply(cli, machine, &variants, &config);
+
+    int64_t count = checker->count;
+    const double *results = variants.d;
+    double typical = root_mean_square(results, count);
+    for (int64_t i = 0; i < count; i++) {
+        Estimate result = {results[i], slack * (fabs(results[i]) + typical)};
+        for (int64_t row = 1; row < variants.m; row += 2) {
+            double down = fabs(results[row * count + i] - result.value);
+            double up = fabs(results[(row + 1) * count + i] - result.value);
+            if (isnan(results[row * count + i]) != isnan(results[(row + 1) * count + i]))
+                result.bound = INFINITY; /* at the edge of a function's domain */
+            else if (isfinite(result.value))
+                result.bound += fmax(down, up);
+        }
+        checker->samples[i].result = result;
+    }
+}
+
+/* ---- Comparing ---- */
+
+/* Rounding never reverses an order, so the rounded ends of the range bound the rounded result. */
+static bool is_within(tg_type type, double got, Estimate want)
+{
+    double bound = isfinite(want.value) ? want.bound : 0;
+    double least = element_round(type, want.value - bound),
+           greatest = element_round(type, want.value + bound);
+    return isnan(least) ? isnan(got) : least <= got && got <= greatest;
+}
+
+static const char *describe_wrong(Arena *arena, const tg_problem *problem, const Sample *sample, double got)
+{
+    const char *batch = problem->batch > 1 ? arena_format(arena, "%" PRId64 ", ", sample->batch) : "";
+    return arena_format(
+        arena, "D[%s%" PRId64 ", %" PRId64 "] is %.9g, and should be %.9g +- %.2g before rounding to %s",
+        batch, sample->row, sample->column, got, sample->result.value, sample->result.bound,
+        type_name(problem->out_dtype));
+}
+
+static void compare(Arena *arena, const Checker *checker, Verdict *verdict)
+{
+    const tg_problem *problem = checker->problem;
+    double errors = 0, squares = 0;
+    for (const Sample *sample = checker->samples; sample < checker->samples + checker->count; sample++) {
+        Estimate want = sample->result;
+        double got = operand_element(problem, OPERAND_D, sample->batch, sample->row, sample->column);
+        if (isfinite(want.value) && !isfinite(want.bound)) {
+            verdict->unbounded++;
+            continue;
+        }
+        verdict->checked++;
+        if (!is_within(problem->out_dtype, got, want) && verdict->wrong++ == 0)
+            verdict->first_wrong = describe_wrong(arena, problem, sample, got);
+        if (isfinite(got - want.value)) {
+            errors += (got - want.value) * (got - want.value);
+            squares += want.value * want.value;
+        }
+    }
+    verdict->rms_error = squares > 0 ? sqrt(errors / squares) : 0;
+}
+
+Verdict check_product(Cli *cli, const Machine *machine, const tg_problem *problem)
+{
+    Tensor d = operand_tensor(problem, OPERAND_D);
+    Verdict verdict = {.total = tensor_count(&d)};
+    if (verdict.total == 0)
+        return verdict;
+    int64_t wanted = max_int((int)(MAX_PRODUCTS / (problem->k ? problem->k : 1)), LEAST_SAMPLES);
+    wanted = min_int((int)wanted, problem->epilogue ? MAX_EPILOGUE_SAMPLES : MAX_SAMPLES);
+    Checker checker = {
+        .problem = problem,
+        .halves = problem->gated ? 2 : 1,
+        .rows = ARENA_NEW(cli->arena, double, consecutive(0, problem->m).count * problem->k),
+        .column = ARENA_NEW(cli->arena, double, problem->k),
+        .samples = ARENA_NEW(cli->arena, Sample, wanted + PATCH * PATCH),
+    };
+    if (verdict.total <= wanted + PATCH * PATCH)
+        add_every_patch(&checker);
+    else
+        add_random_patches(&checker, wanted);
+    if (problem->epilogue)
+        apply_epilogue(cli, machine, &checker);
+    compare(cli->arena, &checker, &verdict);
+    return verdict;
+}
+
+void check_require(Cli *cli, const Verdict *verdict, const char *whose)
+{
+    if (verdict->wrong)
+        arena_fail(cli->arena, TG_ERROR_DEVICE,
+                   "%s failed its check at %" PRId64 " of %" PRId64 " elements: %s", whose, verdict->wrong,
+                   verdict->checked, verdict->first_wrong);
+}

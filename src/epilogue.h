@@ -16,4 +16,7 @@ bool epilogue_uses(const Epilogue *epilogue, int name);
  * that type too, and is a scalar if all that it uses are. */
 Value epilogue_build(Builder *b, const Epilogue *epilogue, const Value *values, tg_type type);
 
+/* In f64, with one of `values` for each name. */
+double epilogue_evaluate(const Epilogue *epilogue, const double *values);
+
 #endif

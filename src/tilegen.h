@@ -106,6 +106,11 @@ typedef struct tg_problem {
     int reserved; /* zero */
 } tg_problem;
 
+/* Evaluates an epilogue on the host in f64, as a reference. `values` has a row for each of `count` points,
+ * with a column for each name, `acc` included. A count of 0 only checks the expression. */
+TG_API tg_status tg_epilogue_evaluate(const char *epilogue, const char *const *names, int name_count,
+                                      const double *values, int64_t count, double *results);
+
 /* ---- Choosing how it runs ---- */
 
 typedef enum tg_backend { TG_BACKEND_PTX = 0, TG_BACKEND_CUDA = 1, TG_BACKEND_LLVM = 2 } tg_backend;

@@ -29,7 +29,7 @@ static error_t parse_flag(int key, char *text, struct argp_state *state)
     Options *options = &job->bench.options;
     switch (key) {
     case ARGP_KEY_INIT:
-        machine_connect(state, options, &job->bench.gpu);
+        runner_connect(state, options, &job->bench.gpu);
         break;
     case ARGP_KEY_ARG:
         option_file(state, options, text);
@@ -70,7 +70,7 @@ static error_t parse_flag(int key, char *text, struct argp_state *state)
 static void bench_kernel(Cli *cli, BenchJob *job)
 {
     Bench *bench = &job->bench;
-    machine_open_gpu(cli, &bench->gpu, &bench->options.config);
+    runner_open_gpu(cli, &bench->gpu, &bench->options.config);
     double us = measure_kernel(cli, bench);
     printf("%s on the %s: %.2f us", bench->options.file, bench->gpu.name, us);
     if (job->flops > 0)
@@ -111,7 +111,7 @@ static void bench_products(Cli *cli, BenchJob *job)
     Output *csv = job->csv ? output_declare(cli, job->csv) : NULL;
     Output *svg = job->svg ? output_declare(cli, job->svg) : NULL;
     bool prints_table = !(csv && strcmp(job->csv, "-") == 0) && !(svg && strcmp(job->svg, "-") == 0);
-    machine_open_gpu(cli, &bench->gpu, &bench->options.config);
+    runner_open_gpu(cli, &bench->gpu, &bench->options.config);
     job_check_rows(cli, &bench->options, &list);
     results.gpu = bench->gpu.name;
     if (job->versus) {
@@ -157,7 +157,7 @@ void command_bench(Cli *cli)
         .args_doc = "[FILE.tile]",
         .doc = "Time products on a GPU and check their results, or time a .tile kernel."
                "\vExample: tilegen bench --shapes layers.csv --vs cublaslt --csv times.csv",
-        .children = machine_children,
+        .children = runner_children,
     };
     BenchJob *job = ARENA_NEW(cli->arena, BenchJob, 1);
     job->bench = (Bench){.options = options_new(cli), .rounds = DEFAULT_ROUNDS};

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "tools/job.h"
+#include "tools/operands.h"
 #include "tools/reference.h"
 
 enum {
@@ -15,7 +15,7 @@ enum {
     MAX_PRODUCTS = 1 << 27, /* about half a second */
     LEAST_SAMPLES = 1 << 10,
     MAX_SAMPLES = 1 << 20,
-    MAX_EPILOGUE_SAMPLES = 1 << 13,
+    MAX_EPILOGUE_SAMPLES = 1 << 16,
 };
 
 typedef struct Sample {
@@ -123,9 +123,8 @@ static void add_random_patches(Checker *checker, int64_t wanted)
 }
 
 /* ---- The epilogue ----
- * It runs as an f64 product with an empty sum, a column for each sample and the sums as C. Row 0 has the
- * exact inputs. Each later pair of rows moves one input down and up by its uncertainty, and what that does to
- * the result goes into its bound. */
+ * Each sample is evaluated at its exact inputs, and again with each input in turn moved down and up by its
+ * uncertainty. What that does to the result goes into its bound. */
 
 static double arg_element(const tg_arg *arg, const Sample *sample)
 {
@@ -137,80 +136,63 @@ static double arg_element(const tg_arg *arg, const Sample *sample)
     return arg->data ? element_load(arg->type, arg->data, index) : arg->value;
 }
 
-static void fill_variants(double *column, int64_t pitch, int64_t rows, int input, Estimate estimate)
+/* Fills one input's column of a sample's points. */
+static void fill_input(double *points, int input, int input_count, Estimate estimate)
 {
-    for (int64_t row = 0; row < rows; row++)
-        column[row * pitch] = estimate.value;
+    for (int point = 0; point < 1 + 2 * input_count; point++)
+        points[point * input_count + input] = estimate.value;
     if (isfinite(estimate.value)) {
-        column[(1 + 2 * input) * pitch] -= estimate.bound;
-        column[(2 + 2 * input) * pitch] += estimate.bound;
+        points[(1 + 2 * input) * input_count + input] -= estimate.bound;
+        points[(2 + 2 * input) * input_count + input] += estimate.bound;
     }
 }
 
-static tg_problem variants_problem(Arena *arena, const Checker *checker, double slack)
+static Estimate spread_of(const double *results, int input_count)
+{
+    Estimate spread = {results[0], 0};
+    for (const double *pair = results + 1; pair < results + 1 + 2 * input_count; pair += 2) {
+        if (isnan(pair[0]) != isnan(pair[1]))
+            return (Estimate){0, INFINITY}; /* at the edge of a function's domain */
+        spread.bound += fmax(fabs(pair[0] - spread.value), fabs(pair[1] - spread.value));
+    }
+    return spread;
+}
+
+static void apply_epilogue(Arena *arena, Checker *checker)
 {
     const tg_problem *problem = checker->problem;
-    int64_t count = checker->count, rows = 1 + 2 * (checker->halves + problem->arg_count);
-    tg_problem variants = tg_problem_init(TG_F64, rows, checker->halves * count, 0);
-    double *sums = ARENA_NEW(arena, double, (rows * variants.n));
-    for (int half = 0; half < checker->halves; half++)
-        for (int64_t i = 0; i < count; i++) {
-            Estimate acc = checker->samples[i].acc[half];
-            acc.bound += slack * fabs(acc.value);
-            fill_variants(sums + half * count + i, variants.n, rows, half, acc);
+    /* Room for the roundings and the approximate functions inside an expression. */
+    double slack = 64 * (problem->dtype == TG_F64 ? DBL_EPSILON : FLT_EPSILON);
+    int halves = checker->halves, inputs = halves + problem->arg_count, points = 1 + 2 * inputs;
+    const char **names = ARENA_NEW(arena, const char *, inputs);
+    for (int input = 0; input < inputs; input++)
+        names[input] = input >= halves ? problem->args[input - halves].name
+                       : halves == 1   ? "acc"
+                       : input         ? "acc1"
+                                       : "acc0";
+    double *values = ARENA_NEW(arena, double, (checker->count * points * inputs));
+    for (int64_t i = 0; i < checker->count; i++)
+        for (int input = 0; input < inputs; input++) {
+            const Sample *sample = &checker->samples[i];
+            Estimate estimate = input < halves
+                                    ? sample->acc[input]
+                                    : (Estimate){arg_element(&problem->args[input - halves], sample), 0};
+            estimate.bound += slack * fabs(estimate.value);
+            fill_input(values + i * points * inputs, input, inputs, estimate);
         }
-    tg_arg *args = ARENA_NEW(arena, tg_arg, problem->arg_count);
-    for (int index = 0; index < problem->arg_count; index++) {
-        double *values = ARENA_NEW(arena, double, (rows * count));
-        for (int64_t i = 0; i < count; i++) {
-            double value = arg_element(&problem->args[index], &checker->samples[i]);
-            fill_variants(values + i, count, rows, checker->halves + index,
-                          (Estimate){value, slack * fabs(value)});
-        }
-        args[index] = tg_arg_tensor(problem->args[index].name, values, TG_F64, 2, (int64_t[]){rows, count});
-    }
-    variants.c = sums;
-    variants.beta = 1;
-    variants.epilogue = problem->epilogue;
-    variants.gated = problem->gated;
-    variants.args = args;
-    variants.arg_count = problem->arg_count;
-    job_complete(&variants);
-    operands_fill(arena, &variants);
-    return variants;
-}
+    double *results = ARENA_NEW(arena, double, (checker->count * points));
+    arena_check(arena, tg_epilogue_evaluate(problem->epilogue, names, inputs, values, checker->count * points,
+                                            results));
 
-static double root_mean_square(const double *values, int64_t count)
-{
-    double squares = 0;
-    for (int64_t i = 0; i < count; i++)
-        squares += isfinite(values[i]) ? values[i] * values[i] : 0;
-    return sqrt(squares / (double)count);
-}
-
-static void apply_epilogue(Cli *cli, const Machine *machine, Checker *checker)
-{
-    /* Room for the roundings inside an expression. */
-    double slack = 32 * (checker->problem->dtype == TG_F64 ? DBL_EPSILON : FLT_EPSILON);
-    tg_problem variants = variants_problem(cli->arena, checker, slack);
-    tg_config config = tg_config_init();
-    config.sim = machine->sim;
-    machine_multiply(cli, machine, &variants, &config);
-
-    int64_t count = checker->count;
-    const double *results = variants.d;
-    double typical = root_mean_square(results, count);
-    for (int64_t i = 0; i < count; i++) {
-        Estimate result = {results[i], slack * (fabs(results[i]) + typical)};
-        for (int64_t row = 1; row < variants.m; row += 2) {
-            double down = fabs(results[row * count + i] - result.value);
-            double up = fabs(results[(row + 1) * count + i] - result.value);
-            if (isnan(results[row * count + i]) != isnan(results[(row + 1) * count + i]))
-                result.bound = INFINITY; /* at the edge of a function's domain */
-            else if (isfinite(result.value))
-                result.bound += fmax(down, up);
-        }
-        checker->samples[i].result = result;
+    /* A function such as gelu errs by an absolute amount where it is nearly zero. */
+    double typical = 0;
+    for (int64_t i = 0; i < checker->count; i++)
+        typical +=
+            isfinite(results[i * points]) ? fmin(fabs(results[i * points]), 1) / (double)checker->count : 0;
+    for (int64_t i = 0; i < checker->count; i++) {
+        Estimate *result = &checker->samples[i].result;
+        *result = spread_of(results + i * points, inputs);
+        result->bound += slack * (fabs(result->value) + typical);
     }
 }
 
@@ -256,7 +238,7 @@ static void compare(Arena *arena, const Checker *checker, Verdict *verdict)
     verdict->rms_error = squares > 0 ? sqrt(errors / squares) : 0;
 }
 
-Verdict check_product(Cli *cli, const Machine *machine, const tg_problem *problem)
+Verdict check_product(Arena *arena, const tg_problem *problem)
 {
     Tensor d = operand_tensor(problem, OPERAND_D);
     Verdict verdict = {.total = tensor_count(&d)};
@@ -267,24 +249,23 @@ Verdict check_product(Cli *cli, const Machine *machine, const tg_problem *proble
     Checker checker = {
         .problem = problem,
         .halves = problem->gated ? 2 : 1,
-        .rows = ARENA_NEW(cli->arena, double, consecutive(0, problem->m).count * problem->k),
-        .column = ARENA_NEW(cli->arena, double, problem->k),
-        .samples = ARENA_NEW(cli->arena, Sample, wanted + PATCH * PATCH),
+        .rows = ARENA_NEW(arena, double, consecutive(0, problem->m).count * problem->k),
+        .column = ARENA_NEW(arena, double, problem->k),
+        .samples = ARENA_NEW(arena, Sample, wanted + PATCH * PATCH),
     };
     if (verdict.total <= wanted + PATCH * PATCH)
         add_every_patch(&checker);
     else
         add_random_patches(&checker, wanted);
     if (problem->epilogue)
-        apply_epilogue(cli, machine, &checker);
-    compare(cli->arena, &checker, &verdict);
+        apply_epilogue(arena, &checker);
+    compare(arena, &checker, &verdict);
     return verdict;
 }
 
-void check_require(Cli *cli, const Verdict *verdict, const char *whose)
+void check_require(Arena *arena, const Verdict *verdict, const char *whose)
 {
     if (verdict->wrong)
-        arena_fail(cli->arena, TG_ERROR_DEVICE,
-                   "%s failed its check at %" PRId64 " of %" PRId64 " elements: %s", whose, verdict->wrong,
-                   verdict->checked, verdict->first_wrong);
+        arena_fail(arena, TG_ERROR_DEVICE, "%s failed its check at %" PRId64 " of %" PRId64 " elements: %s",
+                   whose, verdict->wrong, verdict->checked, verdict->first_wrong);
 }

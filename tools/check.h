@@ -2,7 +2,7 @@
 #ifndef TOOLS_CHECK_H
 #define TOOLS_CHECK_H
 
-#include "tools/machine.h"
+#include "base/arena.h"
 
 typedef struct Verdict {
     int64_t checked, total, wrong; /* elements */
@@ -11,10 +11,10 @@ typedef struct Verdict {
     const char *first_wrong;       /* where, what it is and what it should be */
 } Verdict;
 
-/* The problem's pointers are the host's. An epilogue is evaluated in f64 by a kernel on the machine. */
-Verdict check_product(Cli *cli, const Machine *machine, const tg_problem *problem);
+/* The problem's pointers are the host's. */
+Verdict check_product(Arena *arena, const tg_problem *problem);
 
 /* Fails with TG_ERROR_DEVICE if an element is wrong. `whose` starts the message. */
-void check_require(Cli *cli, const Verdict *verdict, const char *whose);
+void check_require(Arena *arena, const Verdict *verdict, const char *whose);
 
 #endif

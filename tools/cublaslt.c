@@ -14,7 +14,7 @@ struct Cublas {
     CUBLASLT_FUNCTIONS(X)
 #undef X
     LtHandle handle;
-    const Machine *gpu;
+    const Runner *gpu;
     void *workspace;
     const char *version_text;
 };
@@ -75,7 +75,7 @@ static void close_cublas(void *object)
     cublas->destroy(cublas->handle);
 }
 
-Cublas *cublas_open(Cli *cli, const Machine *gpu)
+Cublas *cublas_open(Cli *cli, const Runner *gpu)
 {
     Cublas *cublas = ARENA_NEW(cli->arena, Cublas, 1);
     void *library = open_library(cli->arena);
@@ -88,7 +88,7 @@ Cublas *cublas_open(Cli *cli, const Machine *gpu)
     arena_check(cli->arena, lt_status(cublas, cublas->create(&cublas->handle), "start"));
     cli_defer(cli, close_cublas, cublas);
     cublas->gpu = gpu;
-    cublas->workspace = machine_allocate(cli, gpu, WORKSPACE_BYTES);
+    cublas->workspace = runner_allocate(cli, gpu, WORKSPACE_BYTES);
     size_t version = cublas->version();
     cublas->version_text =
         arena_format(cli->arena, "%zu.%zu.%zu", version / 10000, version / 100 % 100, version % 100);

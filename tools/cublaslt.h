@@ -2,12 +2,12 @@
 #ifndef TOOLS_CUBLASLT_H
 #define TOOLS_CUBLASLT_H
 
-#include "tools/machine.h"
+#include "tools/runner.h"
 
 typedef struct Cublas Cublas;
 typedef struct CublasProduct CublasProduct;
 
-Cublas *cublas_open(Cli *cli, const Machine *gpu);
+Cublas *cublas_open(Cli *cli, const Runner *gpu);
 
 /* Such as "13.0.2". */
 const char *cublas_version(const Cublas *cublas);

@@ -8,12 +8,14 @@ typedef struct Gen {
     Options options;
     int format;
     const char *output;
+    bool verbose;
 } Gen;
 
 static const struct argp_option flags[] = {
     {"emit", KEY_EMIT, "ir|ptx|cuda|llvm|cubin", 0,
      "What to write. Default: what the output's extension says, or ptx", 1},
     {"output", 'o', "FILE", 0, "Default: stdout", 1},
+    {"verbose", 'v', NULL, 0, "Say which kernel it is and where it came from", 1},
     {0},
 };
 
@@ -29,6 +31,8 @@ static error_t parse_flag(int key, char *text, struct argp_state *state)
         gen->format = option_choice(state, "--emit", text, formats, COUNT_OF(formats));
     else if (key == 'o')
         gen->output = text;
+    else if (key == 'v')
+        gen->verbose = true;
     else
         return ARGP_ERR_UNKNOWN;
     return 0;
@@ -66,5 +70,7 @@ void command_gen(Cli *cli)
     size_t size;
     arena_check(cli->arena, tg_kernel_emit(kernel, format, &data, &size));
     warn_of_spills(kernel);
+    if (gen.verbose)
+        describe_kernel(cli, kernel);
     output_write(cli, output, data, size);
 }

@@ -217,6 +217,21 @@ void job_check_rows(Cli *cli, const Options *options, const ShapeList *list)
     }
 }
 
+void describe_kernel(Cli *cli, const tg_kernel *kernel)
+{
+    static const char *const origins[] = {[TG_COMPILED] = "compiled",
+                                          [TG_FROM_DISK] = "read from the disk cache",
+                                          [TG_FROM_MEMORY] = "found in memory"};
+    tg_kernel_info info = {.size = sizeof info};
+    arena_check(cli->arena, tg_kernel_get_info(kernel, &info));
+    note("%s for %s%s%s", info.name, info.arch, *info.summary ? ": " : "", info.summary);
+    if (info.origin == TG_NOT_COMPILED)
+        note("written in %.1f ms", info.build_ms);
+    else
+        note("written in %.1f ms, %s in %.1f ms; %d registers a thread", info.build_ms, origins[info.origin],
+             info.compile_ms, info.registers);
+}
+
 void warn_of_spills(const tg_kernel *kernel)
 {
     tg_kernel_info info = {.size = sizeof info};

@@ -26,6 +26,9 @@ tg_plan *job_plan(Cli *cli, const tg_problem *problem, const tg_config *config);
 /* Refuses a list with a row that the library would refuse, before any slow work. */
 void job_check_rows(Cli *cli, const Options *options, const ShapeList *list);
 
+/* Notes its config, where its code came from and how long that took. */
+void describe_kernel(Cli *cli, const tg_kernel *kernel);
+
 /* Warns if the kernel was compiled and spills. */
 void warn_of_spills(const tg_kernel *kernel);
 

@@ -44,7 +44,7 @@ static size_t args_bytes(const tg_arg *args, int count)
     return bytes;
 }
 
-static ArgRings upload_args(Cli *cli, const Machine *gpu, const tg_arg *args, int count, int copies)
+static ArgRings upload_args(Cli *cli, const Runner *gpu, const tg_arg *args, int count, int copies)
 {
     ArgRings placed = {ARENA_NEW(cli->arena, tg_arg, count), ARENA_NEW(cli->arena, Ring, count), count};
     for (int i = 0; i < count; i++) {
@@ -104,9 +104,9 @@ static tg_status launch_peer(void *user, int copy)
 static void check_trial(Cli *cli, const Trial *trial, const char *whose)
 {
     Tensor d = operand_tensor(&trial->host, OPERAND_D);
-    machine_download(cli, &trial->bench->gpu, &d, ring_at(trial->operands[OPERAND_D], trial->copies - 1));
-    Verdict verdict = check_product(cli, &trial->bench->gpu, &trial->host);
-    check_require(cli, &verdict, whose);
+    runner_download(cli, &trial->bench->gpu, &d, ring_at(trial->operands[OPERAND_D], trial->copies - 1));
+    Verdict verdict = check_product(cli->arena, &trial->host);
+    check_require(cli->arena, &verdict, whose);
 }
 
 /* Gives the trial a poisoned D of its own, so that one contender's result cannot pass for another's. */
@@ -148,14 +148,14 @@ static Trial *peer_trial(Cli *cli, const Trial *ours)
 
 void measure_product(Cli *cli, const Bench *bench, Result *result)
 {
-    const Machine *gpu = &bench->gpu;
+    const Runner *gpu = &bench->gpu;
     Trial ours = {.bench = bench, .host = result->shape.problem};
     tg_problem *problem = &ours.host;
     operands_fill(cli->arena, problem);
     job_bind_args(cli, &bench->options, problem);
     ours.plan = job_plan(cli, problem, &bench->options.config);
     ours.workspace_bytes = tg_plan_workspace_size(ours.plan);
-    ours.workspace = machine_allocate(cli, gpu, ours.workspace_bytes);
+    ours.workspace = runner_allocate(cli, gpu, ours.workspace_bytes);
     size_t bytes = problem_bytes(problem);
     ours.copies = ring_copies(cli, gpu, bytes);
     for (Operand which = 0; which < OPERAND_COUNT; which++) {

@@ -7,7 +7,7 @@
 
 typedef struct Bench {
     Options options;
-    Machine gpu;
+    Runner gpu;
     const Cublas *cublas; /* or NULL */
     int rounds;
 } Bench;

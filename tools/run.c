@@ -4,12 +4,13 @@
 #include "tools/check.h"
 #include "tools/kernel_args.h"
 #include "tools/product_files.h"
+#include "tools/runner.h"
 
 enum { KEY_CHECK = FIRST_COMMAND_KEY, KEY_OUT };
 
 typedef struct Run {
     Options options;
-    Machine machine;
+    Runner runner;
     ProductFiles files;
     const char *output;
     Bindings outs;
@@ -40,7 +41,7 @@ static error_t parse_flag(int key, char *text, struct argp_state *state)
     Run *run = state->input;
     switch (key) {
     case ARGP_KEY_INIT:
-        machine_connect(state, &run->options, &run->machine);
+        runner_connect(state, &run->options, &run->runner);
         break;
     case ARGP_KEY_ARG:
         if (run->files.b)
@@ -81,22 +82,13 @@ static Output *declare_array(Cli *cli, const char *path)
     return output_declare(cli, path);
 }
 
-static void describe_kernel(Cli *cli, const Run *run, const char *what, const tg_kernel *kernel)
+static void describe_run(Cli *cli, const Run *run, const char *what, const tg_kernel *kernel)
 {
-    tg_kernel_info info = {.size = sizeof info};
-    if (!run->verbose || !kernel)
+    if (!run->verbose)
         return;
-    arena_check(cli->arena, tg_kernel_get_info(kernel, &info));
-    note("%s ran on the %s, for %s%s%s", what, run->machine.name, info.arch, *info.summary ? ": " : "",
-         info.summary);
-    const char *const origins[] = {[TG_COMPILED] = "compiled",
-                                   [TG_FROM_DISK] = "read from the disk cache",
-                                   [TG_FROM_MEMORY] = "found in memory"};
-    if (info.origin == TG_NOT_COMPILED)
-        note("the kernel was written in %.1f ms, and ran as PTX", info.build_ms);
-    else
-        note("the kernel was written in %.1f ms and %s in %.1f ms", info.build_ms, origins[info.origin],
-             info.compile_ms);
+    note("%s ran on the %s", what, run->runner.name);
+    if (kernel)
+        describe_kernel(cli, kernel);
 }
 
 /* ---- Products ---- */
@@ -119,10 +111,10 @@ static void check_product_flags(Cli *cli, const Run *run)
         arena_fail(cli->arena, TG_ERROR_INPUT, "%s", fault);
 }
 
-static void report_check(Cli *cli, const Run *run, const tg_problem *problem)
+static void report_check(Cli *cli, const tg_problem *problem)
 {
-    Verdict verdict = check_product(cli, &run->machine, problem);
-    check_require(cli, &verdict, "the product");
+    Verdict verdict = check_product(cli->arena, problem);
+    check_require(cli->arena, &verdict, "the product");
     if (verdict.unbounded)
         note("warning: %" PRId64
              " elements could not be checked, since their sums may overflow or leave a function's domain",
@@ -148,11 +140,11 @@ static void run_product(Cli *cli, Run *run)
     operands_fill(cli->arena, &problem);
     job_bind_args(cli, &run->options, &problem);
 
-    machine_open(cli, &run->machine, &run->options.config);
-    tg_plan *plan = machine_multiply(cli, &run->machine, &problem, &run->options.config);
-    describe_kernel(cli, run, problem_text(cli->arena, &problem), tg_plan_kernel(plan, problem.m));
+    runner_open(cli, &run->runner, &run->options.config);
+    tg_plan *plan = runner_multiply(cli, &run->runner, &problem, &run->options.config);
+    describe_run(cli, run, problem_text(cli->arena, &problem), tg_plan_kernel(plan, problem.m));
     if (run->check)
-        report_check(cli, run, &problem);
+        report_check(cli, &problem);
     if (output)
         save_npy(cli, output, product_result(&problem, axes));
 }
@@ -164,7 +156,7 @@ static void run_kernel(Cli *cli, Run *run)
     if (run->output)
         arena_fail(cli->arena, TG_ERROR_INPUT, "-o is for a product: a kernel's tensors go to --out NAME=%s",
                    run->output);
-    machine_open(cli, &run->machine, &run->options.config);
+    runner_open(cli, &run->runner, &run->options.config);
     tg_kernel *kernel = job_kernel(cli, &run->options);
     KernelArgs args = kernel_args_load(cli, &run->options, kernel, false);
     Output **outputs = ARENA_NEW(cli->arena, Output *, args.count);
@@ -177,16 +169,16 @@ static void run_kernel(Cli *cli, Run *run)
     Tensor *tensors = ARENA_NEW(cli->arena, Tensor, args.count);
     for (int i = 0; i < args.count; i++) {
         tensors[i] = arg_tensor(&args.items[i]);
-        args.items[i].data = machine_upload(cli, &run->machine, &tensors[i]);
+        args.items[i].data = runner_upload(cli, &run->runner, &tensors[i]);
     }
-    arena_check(cli->arena, tg_kernel_launch(kernel, args.items, args.count, run->machine.stream));
-    machine_wait(cli, &run->machine);
+    arena_check(cli->arena, tg_kernel_launch(kernel, args.items, args.count, run->runner.stream));
+    runner_wait(cli, &run->runner);
     warn_of_spills(kernel);
-    describe_kernel(cli, run, run->options.file, kernel);
+    describe_run(cli, run, run->options.file, kernel);
     for (int i = 0; i < args.count; i++) {
         if (!outputs[i])
             continue;
-        machine_download(cli, &run->machine, &tensors[i], args.items[i].data);
+        runner_download(cli, &run->runner, &tensors[i], args.items[i].data);
         save_npy(cli, outputs[i], tensors[i]);
     }
     if (run->outs.count == 0)
@@ -205,9 +197,9 @@ void command_run(Cli *cli)
                "runs in "
                "the simulator."
                "\vExample: tilegen run x.npy w.npy --trans-b --dtype bf16 -o y.npy --check",
-        .children = machine_children,
+        .children = runner_children,
     };
-    Run *run = ARENA_NEW(cli->arena, Run, 1); /* cleanups read the machine after this returns */
+    Run *run = ARENA_NEW(cli->arena, Run, 1); /* cleanups read the runner after this returns */
     run->options = options_new(cli);
     cli_parse(cli, &parser, run);
     options_check(cli, &run->options);

@@ -126,3 +126,32 @@ use_python_tools() {
     pip install --quiet 'pip>=25.1'
     pip install --quiet --group "$1"
 }
+
+# test_python_package GROUP [PYTEST ARGUMENT...]: installs the package beside a group's tools, and tests it.
+test_python_package() {
+    require python-headers dlpack
+    use_python_tools "$1"
+    shift
+    pip install --quiet --no-deps --force-reinstall --config-settings=build-dir=build/python .
+    TILEGEN_CACHE_DIR=$PWD/build/test-cache pytest -q tests/src/python "$@"
+}
+
+# run_stages LOG-FOLDER NAME...: calls each function stage_NAME, and fails at the end if any of them did.
+run_stages() {
+    local logs=$1 stage start failed=()
+    shift
+    for stage; do
+        [[ $(type -t "stage_$stage") == function ]] ||
+            die "there is no stage called $stage; the stages are $(compgen -A function stage_ | cut -c7- | xargs)"
+    done
+    mkdir -p "$logs"
+    for stage; do
+        step "Stage: $stage"
+        start=$SECONDS
+        # Not `stage || ...`, which would switch `set -e` off inside the stage.
+        { "stage_$stage" 2>&1 | tee "$logs/$stage.log"; } &
+        wait $! || failed+=("$stage")
+        step "Stage $stage took $((SECONDS - start)) s"
+    done
+    ((${#failed[@]} == 0)) || die "failed stages: ${failed[*]}"
+}

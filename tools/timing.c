@@ -16,32 +16,32 @@ typedef struct Replay {
 } Replay;
 
 typedef struct Stopwatch {
-    const Machine *gpu;
+    const Runner *gpu;
     DriverEvent start, stop;
     Replay *replays;
     int count;
 } Stopwatch;
 
-int ring_copies(Cli *cli, const Machine *gpu, size_t bytes)
+int ring_copies(Cli *cli, const Runner *gpu, size_t bytes)
 {
     int64_t copies =
-        ceil_div(2 * (int64_t)machine_attribute(cli, gpu, DEVICE_L2_BYTES), bytes ? (int64_t)bytes : 1);
+        ceil_div(2 * (int64_t)runner_attribute(cli, gpu, DEVICE_L2_BYTES), bytes ? (int64_t)bytes : 1);
     return copies > MAX_LAUNCHES ? MAX_LAUNCHES : max_int((int)copies, 1);
 }
 
-Ring ring_upload(Cli *cli, const Machine *gpu, const Tensor *tensor, int copies)
+Ring ring_upload(Cli *cli, const Runner *gpu, const Tensor *tensor, int copies)
 {
     if (!tensor->data)
         return (Ring){0};
     size_t bytes = tensor_bytes(tensor);
     Ring ring = {.spacing = (size_t)round_up((int64_t)bytes, RING_ALIGNMENT)};
-    ring.first = machine_allocate(cli, gpu, ring.spacing * (size_t)copies);
+    ring.first = runner_allocate(cli, gpu, ring.spacing * (size_t)copies);
     if (bytes)
-        machine_check(cli, gpu, gpu->driver->upload((uintptr_t)ring.first, tensor->data, bytes),
-                      "copy an array to the GPU");
+        runner_check(cli, gpu, gpu->driver->upload((uintptr_t)ring.first, tensor->data, bytes),
+                     "copy an array to the GPU");
     for (int done = 1; bytes && done < copies; done *= 2) {
         size_t more = ring.spacing * (size_t)min_int(done, copies - done);
-        machine_check(
+        runner_check(
             cli, gpu,
             gpu->driver->copy((uintptr_t)ring_at(ring, done), (uintptr_t)ring.first, more, gpu->stream),
             "copy an array on the GPU");
@@ -70,36 +70,36 @@ static void destroy_stopwatch(void *object)
         driver->event_destroy(watch->stop);
 }
 
-static void capture(Cli *cli, const Machine *gpu, const Contender *contender, int copies, int launches,
+static void capture(Cli *cli, const Runner *gpu, const Contender *contender, int copies, int launches,
                     Replay *replay)
 {
     const Driver *driver = gpu->driver;
     discard_replay(driver, replay);
     replay->launches = launches;
-    machine_check(cli, gpu, driver->capture_begin(gpu->stream, CAPTURE_THREAD_LOCAL), "begin a graph");
+    runner_check(cli, gpu, driver->capture_begin(gpu->stream, CAPTURE_THREAD_LOCAL), "begin a graph");
     tg_status status = TG_OK;
     for (int i = 0; i < launches && status == TG_OK; i++)
         status = contender->launch(contender->user, i % copies);
     DriverResult ended = driver->capture_end(gpu->stream, &replay->graph);
     arena_check(cli->arena, status);
-    machine_check(cli, gpu, ended, "end a graph");
-    machine_check(cli, gpu, driver->graph_instantiate(&replay->executable, replay->graph, 0),
-                  "instantiate a graph");
+    runner_check(cli, gpu, ended, "end a graph");
+    runner_check(cli, gpu, driver->graph_instantiate(&replay->executable, replay->graph, 0),
+                 "instantiate a graph");
 }
 
 /* An untimed replay goes first. It keeps the GPU busy while the host submits the timed one, and leaves in L2
  * the copies that the timed one needs last. */
 static double replay_us(Cli *cli, const Stopwatch *watch, const Replay *replay)
 {
-    const Machine *gpu = watch->gpu;
+    const Runner *gpu = watch->gpu;
     const Driver *driver = gpu->driver;
-    machine_check(cli, gpu, driver->graph_launch(replay->executable, gpu->stream), "launch a graph");
-    machine_check(cli, gpu, driver->event_record(watch->start, gpu->stream), "record an event");
-    machine_check(cli, gpu, driver->graph_launch(replay->executable, gpu->stream), "launch a graph");
-    machine_check(cli, gpu, driver->event_record(watch->stop, gpu->stream), "record an event");
-    machine_check(cli, gpu, driver->event_synchronize(watch->stop), "finish the timed kernels");
+    runner_check(cli, gpu, driver->graph_launch(replay->executable, gpu->stream), "launch a graph");
+    runner_check(cli, gpu, driver->event_record(watch->start, gpu->stream), "record an event");
+    runner_check(cli, gpu, driver->graph_launch(replay->executable, gpu->stream), "launch a graph");
+    runner_check(cli, gpu, driver->event_record(watch->stop, gpu->stream), "record an event");
+    runner_check(cli, gpu, driver->event_synchronize(watch->stop), "finish the timed kernels");
     float milliseconds = 0;
-    machine_check(cli, gpu, driver->event_elapsed(&milliseconds, watch->start, watch->stop), "read the time");
+    runner_check(cli, gpu, driver->event_elapsed(&milliseconds, watch->start, watch->stop), "read the time");
     return 1000.0 * milliseconds / replay->launches;
 }
 
@@ -120,13 +120,13 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-void time_contenders(Cli *cli, const Machine *gpu, Contender *contenders, int count, int copies, int rounds)
+void time_contenders(Cli *cli, const Runner *gpu, Contender *contenders, int count, int copies, int rounds)
 {
     Stopwatch *watch = ARENA_NEW(cli->arena, Stopwatch, 1);
     *watch = (Stopwatch){.gpu = gpu, .replays = ARENA_NEW(cli->arena, Replay, count), .count = count};
     cli_defer(cli, destroy_stopwatch, watch);
-    machine_check(cli, gpu, gpu->driver->event_create(&watch->start, 0), "create an event");
-    machine_check(cli, gpu, gpu->driver->event_create(&watch->stop, 0), "create an event");
+    runner_check(cli, gpu, gpu->driver->event_create(&watch->start, 0), "create an event");
+    runner_check(cli, gpu, gpu->driver->event_create(&watch->stop, 0), "create an event");
     for (int i = 0; i < count; i++)
         prepare_replay(cli, watch, &contenders[i], copies, &watch->replays[i]);
 
@@ -143,7 +143,7 @@ void time_contenders(Cli *cli, const Machine *gpu, Contender *contenders, int co
     }
 }
 
-double roofline_us(Cli *cli, const Machine *gpu, tg_type dtype, double operations, double bytes)
+double roofline_us(Cli *cli, const Runner *gpu, tg_type dtype, double operations, double bytes)
 {
     /* Dense operations of one SM in one clock, on the data-centre cards. */
     static const struct {
@@ -152,18 +152,18 @@ double roofline_us(Cli *cli, const Machine *gpu, tg_type dtype, double operation
         {80, 2048, 1024, 128, 128, 128, 4096},
         {90, 4096, 2048, 256, 256, 8192, 8192},
     };
-    int sm = 10 * machine_attribute(cli, gpu, DEVICE_MAJOR) + machine_attribute(cli, gpu, DEVICE_MINOR);
+    int sm = 10 * runner_attribute(cli, gpu, DEVICE_MAJOR) + runner_attribute(cli, gpu, DEVICE_MINOR);
     for (int i = 0; i < COUNT_OF(rates); i++) {
         if (rates[i].sm != sm)
             continue;
         const int by_type[] = {[TG_F16] = rates[i].f16,  [TG_BF16] = rates[i].f16, [TG_TF32] = rates[i].tf32,
                                [TG_F32] = rates[i].f32,  [TG_F64] = rates[i].f64,  [TG_E4M3] = rates[i].fp8,
                                [TG_E5M2] = rates[i].fp8, [TG_I8] = rates[i].i8};
-        double clocks_per_us = machine_attribute(cli, gpu, DEVICE_CLOCK_KHZ) / 1e3;
+        double clocks_per_us = runner_attribute(cli, gpu, DEVICE_CLOCK_KHZ) / 1e3;
         double operations_per_us =
-            clocks_per_us * machine_attribute(cli, gpu, DEVICE_SM_COUNT) * by_type[dtype];
-        double transfers_per_us = 2 * (machine_attribute(cli, gpu, DEVICE_MEMORY_CLOCK_KHZ) / 1e3);
-        double bytes_per_us = transfers_per_us * machine_attribute(cli, gpu, DEVICE_MEMORY_BUS_BITS) / 8;
+            clocks_per_us * runner_attribute(cli, gpu, DEVICE_SM_COUNT) * by_type[dtype];
+        double transfers_per_us = 2 * (runner_attribute(cli, gpu, DEVICE_MEMORY_CLOCK_KHZ) / 1e3);
+        double bytes_per_us = transfers_per_us * runner_attribute(cli, gpu, DEVICE_MEMORY_BUS_BITS) / 8;
         return operations_per_us > 0 && bytes_per_us > 0
                    ? fmax(operations / operations_per_us, bytes / bytes_per_us)
                    : 0;

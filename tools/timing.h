@@ -2,7 +2,7 @@
 #ifndef TOOLS_TIMING_H
 #define TOOLS_TIMING_H
 
-#include "tools/machine.h"
+#include "tools/runner.h"
 
 /* Copies of one array on the GPU. */
 typedef struct Ring {
@@ -11,8 +11,8 @@ typedef struct Ring {
 } Ring;
 
 /* How many copies of `bytes` of data it takes to exceed L2 well. */
-int ring_copies(Cli *cli, const Machine *gpu, size_t bytes);
-Ring ring_upload(Cli *cli, const Machine *gpu, const Tensor *tensor, int copies);
+int ring_copies(Cli *cli, const Runner *gpu, size_t bytes);
+Ring ring_upload(Cli *cli, const Runner *gpu, const Tensor *tensor, int copies);
 
 static inline void *ring_at(Ring ring, int copy)
 {
@@ -20,16 +20,16 @@ static inline void *ring_at(Ring ring, int copy)
 }
 
 typedef struct Contender {
-    /* Puts the work on the machine's stream, on one copy of the data. */
+    /* Puts the work on the runner's stream, on one copy of the data. */
     tg_status (*launch)(void *user, int copy);
     void *user;
     double us; /* the result: the median for one launch */
 } Contender;
 
 /* Each round times every contender, since a card's speed drifts with its temperature. */
-void time_contenders(Cli *cli, const Machine *gpu, Contender *contenders, int count, int copies, int rounds);
+void time_contenders(Cli *cli, const Runner *gpu, Contender *contenders, int count, int copies, int rounds);
 
 /* The least time that the card's nominal arithmetic rate and bandwidth allow, or 0 for an unknown card. */
-double roofline_us(Cli *cli, const Machine *gpu, tg_type dtype, double operations, double bytes);
+double roofline_us(Cli *cli, const Runner *gpu, tg_type dtype, double operations, double bytes);
 
 #endif

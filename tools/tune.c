@@ -1,11 +1,11 @@
 #include "tools/job.h"
-#include "tools/machine.h"
+#include "tools/runner.h"
 
 enum { KEY_SHAPES = FIRST_COMMAND_KEY, KEY_SECONDS };
 
 typedef struct Tune {
     Options options;
-    Machine machine;
+    Runner runner;
     const char *output;
     double seconds;
     const Shape *row; /* the one under way */
@@ -25,7 +25,7 @@ static error_t parse_flag(int key, char *text, struct argp_state *state)
     Tune *tune = state->input;
     switch (key) {
     case ARGP_KEY_INIT:
-        machine_connect(state, &tune->options, &tune->machine);
+        runner_connect(state, &tune->options, &tune->runner);
         break;
     case KEY_SHAPES:
         tune->options.shapes = text;
@@ -81,7 +81,7 @@ void command_tune(Cli *cli)
             "Check and time many configs of each product, and save the fastest for this model of GPU. Config "
             "flags narrow the search."
             "\vExample: tilegen tune --shapes layers.csv -o layers.tuning",
-        .children = machine_children,
+        .children = runner_children,
     };
     Tune *tune = ARENA_NEW(cli->arena, Tune, 1);
     tune->options = options_new(cli);
@@ -90,7 +90,7 @@ void command_tune(Cli *cli)
     ShapeList list = job_problems(cli, &tune->options);
     if (tune->output)
         output_reserve(cli, tune->output);
-    machine_open_gpu(cli, &tune->machine, &tune->options.config);
+    runner_open_gpu(cli, &tune->runner, &tune->options.config);
     job_check_rows(cli, &tune->options, &list);
 
     tune->options.config.tuning = tune->output;
@@ -101,5 +101,5 @@ void command_tune(Cli *cli)
     if (tune->output)
         note("saved in %s; give it to later runs with --tuning, or as tg_config.tuning", tune->output);
     else
-        note("saved in the cache folder, where later runs on the %s find it", tune->machine.name);
+        note("saved in the cache folder, where later runs on the %s find it", tune->runner.name);
 }

@@ -16,7 +16,7 @@ static = static_library('tilegen', sealed, link_language: 'c', install: true)
 install_headers('../tilegen.h')
 
 # A copy, so that a parent project sees the public header alone.
-configure_file(input: '../tilegen.h', output: 'tilegen.h', copy: true)
+configure_file(input: '../tilegen.h', output: 'tilegen.h', configuration: configuration_data())
 public_include = include_directories('.')
 tilegen_dep = declare_dependency(link_with: shared, include_directories: public_include)
 tilegen_static_dep = declare_dependency(link_with: static, include_directories: public_include,

@@ -139,12 +139,10 @@ static Term defined_value(Parser *p, const Token *name, Term fallback, const cha
 
 static void param(Parser *p)
 {
-    const Token *keyword = p->token - 1;
     const Token *name = new_name_then(p, "=");
     Term term = parse_expression(p);
     if (!term.type && ir_node(p->b->module, term_value(p, term))->op != OP_CONSTANT)
         parser_fail(p, term.token, "a param is a number, a bool or a type that is known at compile time");
-    parser_at(p, keyword);
     for (int i = 0; i < p->define_count; i++)
         if (strcmp(p->defines[i].name, name->text) == 0)
             term = defined_value(p, name, term, p->defines[i].value);
@@ -257,6 +255,7 @@ Term parse_expansion(Parser *p, const Definition *definition, const Term *argume
 
     Term result = {0};
     p->token = definition->body;
+    parser_descend(p);
     parser_expect(p, "{");
     while (!token_is(p->token, "}") && !token_is(p->token, "return"))
         statement(p);
@@ -271,6 +270,7 @@ Term parse_expansion(Parser *p, const Definition *definition, const Term *argume
     p->scope.hidden_from = hidden_from;
     p->scope.hidden_to = hidden_to;
     p->token = caller;
+    p->nesting--;
     return result;
 }
 
@@ -549,10 +549,13 @@ static void expression_statement(Parser *p)
 {
     if (p->token->kind == TOKEN_NAME && token_is(p->token + 1, "=") && !scope_find(&p->scope, p->token->text))
         parser_fail(p, p->token, "'%s' is not declared here; start the line with let or var", p->token->text);
+    const Term *first = scope_find(&p->scope, p->token->text);
+    bool calls_def = first && first->definition && token_is(p->token + 1, "(");
     Term term = parse_expression(p);
+    bool has_effect = calls_def || ir_type(p->b, term.value).kind == KIND_STAGE;
     if (is_assignment(p->token))
         assignment(p, term);
-    else if (term.type || term.definition || (term.value && ir_type(p->b, term.value).kind != KIND_STAGE))
+    else if (!has_effect && (term.value || term.type || term.definition))
         parser_fail(p, term.token, "this value is thrown away; name it with let, or assign it to a variable");
 }
 

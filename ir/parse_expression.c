@@ -274,7 +274,7 @@ static _Noreturn void fail_unknown_function(const Parser *p, const Token *name)
 
 static Term call(Parser *p, const Token *name)
 {
-    Term terms[PARSER_MAX_OPERANDS] = {0};
+    Term *terms = p->arguments[p->nesting];
     int count = arguments(p, terms);
     parser_at(p, name);
 
@@ -495,7 +495,9 @@ static Term binary(Parser *p, Precedence least)
     Term left = unary(p);
     for (const Operator *infix; (infix = next_operator(p, false)) && infix->binds >= least;) {
         const Token *at = parser_next(p);
+        parser_descend(p);
         Term right = binary(p, infix->binds + 1);
+        p->nesting--;
         if (is_comparison(infix) && is_comparison(next_operator(p, false)))
             parser_fail(p, p->token, "comparisons do not chain; write a < b && b < c");
         if (left.type && right.type && (infix->op == OP_EQ || infix->op == OP_NE))
@@ -570,7 +572,7 @@ bool parse_bool(Parser *p, const char *what)
 tg_type parse_type(Parser *p)
 {
     const Token *start = p->token;
-    tg_type type = start->kind == TOKEN_NAME ? word(p).type : TG_TYPE_DEFAULT;
+    tg_type type = start->kind == TOKEN_NAME && !token_is(start + 1, "(") ? word(p).type : TG_TYPE_DEFAULT;
     if (!type)
         parser_fail(p, start, "expected a type such as f32 or bf16, but found %s",
                     token_describe(p->b->arena, start));

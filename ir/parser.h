@@ -10,7 +10,7 @@
 #include "ir/lexer.h"
 
 enum {
-    PARSER_MAX_NESTING = 200, /* of expressions, blocks and calls together */
+    PARSER_MAX_NESTING = 40, /* of expressions, blocks and calls together, so that small stacks suffice */
     PARSER_MAX_OPERANDS = 16,
     PARSER_MAX_UNROLL = 1024,
     PARSER_MAX_TOKENS_READ = 1 << 22,
@@ -38,6 +38,7 @@ typedef struct Parser {
     Scope scope;
     int nesting, tokens_read;
     bool launched;
+    Term arguments[PARSER_MAX_NESTING + 1][PARSER_MAX_OPERANDS]; /* of the call at each level of nesting */
 
     const tg_define *defines;
     int define_count;

@@ -9,7 +9,7 @@
 #include "ir/grammar.h"
 #include "ir/lexer.h"
 
-enum { MAX_STEPS = 500, MAX_NESTING = 100 };
+enum { MAX_STEPS = 500, MAX_NESTING = 40 };
 
 typedef enum StepKind { STEP_NUMBER, STEP_NAME, STEP_OP, STEP_CALL } StepKind;
 
@@ -190,7 +190,9 @@ static int binary(Reader *r, Precedence least)
     int left = unary(r);
     for (const Operator *infix; (infix = next_operator(r, false)) && infix->binds >= least;) {
         next(r);
+        descend(r);
         int right = binary(r, infix->binds + 1);
+        r->nesting--;
         const Operator *following = next_operator(r, false);
         if (infix->binds == BINDS_COMPARISON && following && following->binds == BINDS_COMPARISON)
             FAIL(r, r->token, "comparisons do not chain; write a < b && b < c");

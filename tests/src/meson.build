@@ -1,1 +1,2 @@
+test('epilogue', executable('test_epilogue', 'test_epilogue.c', dependencies: support_dep))
 subdir('recipes')

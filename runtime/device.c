@@ -6,7 +6,7 @@
 #include "runtime/sim/sim.h"
 #include "runtime/threads.h"
 
-enum { MAX_GPUS = 64, LAST_SPECIAL_STREAM = 2, POOL_KEPT_BYTES = 256 << 20 };
+enum { LAST_SPECIAL_STREAM = 2, POOL_KEPT_BYTES = 256 << 20 };
 
 typedef struct Gpu {
     atomic_bool primary_held;

@@ -4,6 +4,8 @@
 
 #include "runtime/driver.h"
 
+enum { MAX_GPUS = 64 };
+
 typedef struct DeviceFacts {
     char name[64];
     int sm; /* 90 for compute capability 9.0 */

@@ -93,7 +93,7 @@ typedef struct tg_problem {
     const char *epilogue; /* an expression of `acc` and the arguments, or NULL */
     const tg_arg *args;
     int arg_count;
-    int gated; /* B holds two halves along n, seen as `acc0` and `acc1`; C and D are n / 2 wide */
+    int gated; /* B holds two halves along n, seen as `acc0` and `acc1`; D and the arguments are n / 2 wide */
 
     int fast_accum;      /* leave fp8 sums in the tensor core's short accumulator */
     int batch_invariant; /* a row's bits depend neither on m nor on tuning */

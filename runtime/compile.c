@@ -224,7 +224,7 @@ static tg_status fill_slot(Slot *slot, Compilation *job, tg_origin *origin)
         disk_cache_write(job->key, job->bytes, job->size);
     }
     tables_lock();
-    slot->binary = (Binary){entry, assembly_facts(entry.log)};
+    slot->binary = (Binary){entry, assembly_facts(entry.log), job->nvrtc->major};
     slot->bytes = job->bytes;
     slot->size = job->size;
     tables_unlock();

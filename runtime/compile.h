@@ -23,6 +23,7 @@ typedef struct AssemblyFacts {
 typedef struct Binary {
     CacheEntry entry;
     AssemblyFacts facts;
+    int nvrtc_major;
 } Binary;
 
 /* A key is compiled once however many threads ask, and holds up no other key. TG_ERROR_UNAVAILABLE means that

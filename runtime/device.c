@@ -9,8 +9,7 @@
 enum { LAST_SPECIAL_STREAM = 2, POOL_KEPT_BYTES = 256 << 20 };
 
 typedef struct Gpu {
-    atomic_bool primary_held;
-    bool known;
+    atomic_bool primary_held, known;
     DeviceFacts facts;
 } Gpu;
 
@@ -23,7 +22,8 @@ static Gpu gpus[MAX_GPUS];
 static tg_status borrow_primary(Device *device, int ordinal)
 {
     const Driver *driver = device->driver;
-    RETURN_IF_FAILED(driver_check(driver, driver->primary_retain(&device->context, ordinal), "open the GPU's context"));
+    RETURN_IF_FAILED(
+        driver_check(driver, driver->primary_retain(&device->context, ordinal), "open the GPU's context"));
     device->ordinal = ordinal;
     device->retained = atomic_exchange(&gpus[ordinal].primary_held, true);
     return TG_OK;
@@ -35,11 +35,13 @@ static tg_status make_current(Device *device, tg_stream stream, int fallback_ord
     if (device->sim) {
         device->context = sim_context(device->sim);
     } else {
-        RETURN_IF_FAILED(driver_check(driver, driver->context_current(&device->context), "find the current context"));
+        RETURN_IF_FAILED(
+            driver_check(driver, driver->context_current(&device->context), "find the current context"));
         if (device->context)
             return TG_OK;
         if ((uintptr_t)stream > LAST_SPECIAL_STREAM)
-            RETURN_IF_FAILED(driver_check(driver, driver->stream_context(stream, &device->context), "find the stream's context"));
+            RETURN_IF_FAILED(driver_check(driver, driver->stream_context(stream, &device->context),
+                                          "find the stream's context"));
         else
             RETURN_IF_FAILED(borrow_primary(device, fallback_ordinal));
     }
@@ -51,11 +53,14 @@ static tg_status make_current(Device *device, tg_stream stream, int fallback_ord
 static tg_status identify(Device *device)
 {
     const Driver *driver = device->driver;
-    RETURN_IF_FAILED(driver_check(driver, driver->context_id(device->context, &device->context_id), "identify the context"));
-    RETURN_IF_FAILED(driver_check(driver, driver->context_device(&device->ordinal), "find the context's GPU"));
+    RETURN_IF_FAILED(driver_check(driver, driver->context_id(device->context, &device->context_id),
+                                  "identify the context"));
+    RETURN_IF_FAILED(
+        driver_check(driver, driver->context_device(&device->ordinal), "find the context's GPU"));
     if ((unsigned)device->ordinal >= MAX_GPUS)
-        return error_set(TG_ERROR_UNAVAILABLE, "GPU %d is beyond the limit of %d: narrow CUDA_VISIBLE_DEVICES",
-                         device->ordinal, MAX_GPUS);
+        return error_set(TG_ERROR_UNAVAILABLE,
+                         "GPU %d is beyond the limit of %d: narrow CUDA_VISIBLE_DEVICES", device->ordinal,
+                         MAX_GPUS);
     return TG_OK;
 }
 
@@ -113,16 +118,15 @@ tg_status device_facts(const Device *device, DeviceFacts *facts)
     if (device->sim)
         return ask_facts(device, facts);
     Gpu *gpu = &gpus[device->ordinal];
-    tables_lock();
-    bool known = gpu->known;
-    *facts = gpu->facts;
-    tables_unlock();
-    if (known)
+    if (atomic_load(&gpu->known)) {
+        *facts = gpu->facts;
         return TG_OK;
+    }
     RETURN_IF_FAILED(ask_facts(device, facts));
     tables_lock();
-    gpu->facts = *facts;
-    gpu->known = true;
+    if (!atomic_load(&gpu->known))
+        gpu->facts = *facts;
+    atomic_store(&gpu->known, true);
     tables_unlock();
     return TG_OK;
 }
@@ -149,14 +153,16 @@ static const ContextPool *find_pool(const Device *device)
 static DriverResult create_pool(const Device *device, DriverPool *pool)
 {
     const Driver *driver = device->driver;
-    PoolProperties properties = {.allocation_type = POOL_PINNED, .location_type = POOL_ON_DEVICE, .device = device->ordinal};
+    PoolProperties properties = {
+        .allocation_type = POOL_PINNED, .location_type = POOL_ON_DEVICE, .device = device->ordinal};
     uint64_t kept_bytes = POOL_KEPT_BYTES;
     DriverResult result = driver->pool_create(pool, &properties);
     if (result == DRIVER_NOT_SUPPORTED) {
         *pool = NULL;
         return DRIVER_OK;
     }
-    if (result == DRIVER_OK && (result = driver->pool_set_attribute(*pool, POOL_RELEASE_THRESHOLD, &kept_bytes)))
+    if (result == DRIVER_OK &&
+        (result = driver->pool_set_attribute(*pool, POOL_RELEASE_THRESHOLD, &kept_bytes)))
         driver->pool_destroy(*pool);
     return result;
 }
@@ -177,7 +183,8 @@ static tg_status add_pool(const Device *device)
     return TG_OK;
 }
 
-static tg_status allocate_from_pool(const Device *device, size_t bytes, tg_stream stream, DevicePointer *address)
+static tg_status allocate_from_pool(const Device *device, size_t bytes, tg_stream stream,
+                                    DevicePointer *address)
 {
     static Gate adding;
     if (!find_pool(device)) {
@@ -202,7 +209,8 @@ tg_status scratch_acquire(const Device *device, size_t bytes, tg_stream stream, 
         status = driver_check(driver, driver->allocate(&address, bytes), "allocate a workspace");
     } else {
         int mode = CAPTURE_RELAXED;
-        RETURN_IF_FAILED(driver_check(driver, driver->capture_exchange_mode(&mode), "relax the capture mode"));
+        RETURN_IF_FAILED(
+            driver_check(driver, driver->capture_exchange_mode(&mode), "relax the capture mode"));
         status = allocate_from_pool(device, bytes, stream, &address);
         driver->capture_exchange_mode(&mode);
     }

@@ -41,8 +41,8 @@ static LaunchConfig describe_launch(const DeviceCode *code, LaunchAttribute *att
 }
 
 /* ---- The driver's slow calls ----
- * They may compile PTX, so they get a thread with a large stack. That thread is in relaxed capture mode, which
- * lets them pass while the caller is capturing a graph. */
+ * They may compile PTX, so they get a thread with a large stack. That thread is in relaxed capture mode,
+ * which lets them pass while the caller is capturing a graph. */
 
 typedef struct Errand {
     DeviceCode *code;
@@ -58,8 +58,10 @@ static tg_status run_in_context(void *context)
     const Driver *driver = errand->device->driver;
     int mode = CAPTURE_RELAXED;
     if (!errand->device->sim)
-        RETURN_IF_FAILED(driver_check(driver, driver->capture_exchange_mode(&mode), "relax the capture mode"));
-    RETURN_IF_FAILED(driver_check(driver, driver->context_push(errand->device->context), "enter the context"));
+        RETURN_IF_FAILED(
+            driver_check(driver, driver->capture_exchange_mode(&mode), "relax the capture mode"));
+    RETURN_IF_FAILED(
+        driver_check(driver, driver->context_push(errand->device->context), "enter the context"));
     tg_status status = errand->work(errand);
     DriverContext popped;
     driver->context_pop(&popped);
@@ -74,7 +76,8 @@ static tg_status load(Errand *errand)
     DriverKernel kernel;
     DriverResult result = driver->library_load(&library, errand->image->bytes, NULL, NULL, 0, NULL, NULL, 0);
     RETURN_IF_FAILED(driver_check(driver, result, "load the kernel"));
-    tg_status status = driver_check(driver, driver->library_kernel(&kernel, library, errand->image->entry), "find the kernel in its code");
+    tg_status status = driver_check(driver, driver->library_kernel(&kernel, library, errand->image->entry),
+                                    "find the kernel in its code");
     if (status != TG_OK) {
         driver->library_unload(library);
         return status;
@@ -98,10 +101,11 @@ static tg_status count_resident(Errand *errand, DriverFunction function)
                               : driver->blocks_per_sm(&count, function, code->threads, config.shared_bytes);
     RETURN_IF_FAILED(driver_check(driver, result, "ask how many blocks fit"));
     if (count < 1)
-        return error_set(TG_ERROR_INPUT,
-                         "the %s cannot hold one block of %d threads and %d bytes of shared memory, in a cluster of "
-                         "%d: use a smaller tile, cluster or number of stages",
-                         facts.name, code->threads, code->shared_bytes, code->cluster_size);
+        return error_set(
+            TG_ERROR_INPUT,
+            "the %s cannot hold one block of %d threads and %d bytes of shared memory, in a cluster of "
+            "%d: use a smaller tile, cluster or number of stages",
+            facts.name, code->threads, code->shared_bytes, code->cluster_size);
     errand->resident = code->cluster_size > 1 ? count : count * facts.sm_count;
     return TG_OK;
 }
@@ -111,9 +115,12 @@ static tg_status prepare(Errand *errand)
     const DeviceCode *code = errand->code;
     const Driver *driver = code->driver;
     int ordinal = errand->device->ordinal;
-    DriverFunction function; /* asking for it ends lazy loading, which would otherwise fall to the first launch */
-    RETURN_IF_FAILED(driver_check(driver, driver->kernel_function(&function, code->kernel), "load the kernel into the context"));
-    DriverResult result = driver->kernel_set_attribute(FUNCTION_DYNAMIC_SHARED_BYTES, code->shared_bytes, code->kernel, ordinal);
+    DriverFunction
+        function; /* asking for it ends lazy loading, which would otherwise fall to the first launch */
+    RETURN_IF_FAILED(driver_check(driver, driver->kernel_function(&function, code->kernel),
+                                  "load the kernel into the context"));
+    DriverResult result = driver->kernel_set_attribute(FUNCTION_DYNAMIC_SHARED_BYTES, code->shared_bytes,
+                                                       code->kernel, ordinal);
     RETURN_IF_FAILED(driver_check(driver, result, "reserve the kernel's shared memory"));
     if (code->cluster_size > PORTABLE_CLUSTER_SIZE) {
         result = driver->kernel_set_attribute(FUNCTION_LARGE_CLUSTERS, 1, code->kernel, ordinal);
@@ -130,15 +137,16 @@ static DeviceCode *find_or_add(const Device *device, const CodeImage *image)
     tables_lock();
     DeviceCode *code = device->sim ? NULL : loaded_codes;
     while (code && !(hash_equal(code->key, key) && code->threads == image->threads &&
-                       code->shared_bytes == image->shared_bytes && code->cluster_size == max_int(image->cluster_size, 1)))
+                     code->shared_bytes == image->shared_bytes &&
+                     code->cluster_size == max_int(image->cluster_size, 1)))
         code = code->next;
     if (!code && (code = malloc(sizeof *code))) {
         *code = (DeviceCode){.driver = device->driver,
-                           .key = key,
-                           .threads = image->threads,
-                           .shared_bytes = image->shared_bytes,
-                           .cluster_size = max_int(image->cluster_size, 1),
-                           .simulated = device->sim != NULL};
+                             .key = key,
+                             .threads = image->threads,
+                             .shared_bytes = image->shared_bytes,
+                             .cluster_size = max_int(image->cluster_size, 1),
+                             .simulated = device->sim != NULL};
         if (!code->simulated) {
             code->next = loaded_codes;
             loaded_codes = code;
@@ -211,7 +219,8 @@ tg_status device_code_prepare(DeviceCode *code, const Device *device, int *resid
     return TG_OK;
 }
 
-tg_status device_code_launch(const DeviceCode *code, unsigned blocks, void **parameters, bool dependent, tg_stream stream)
+tg_status device_code_launch(const DeviceCode *code, unsigned blocks, void **parameters, bool dependent,
+                             tg_stream stream)
 {
     LaunchAttribute attributes[2];
     LaunchConfig config = describe_launch(code, attributes);

@@ -1,4 +1,5 @@
-/* A kernel that the driver has loaded. One copy serves every context, and is made ready in each on first use. */
+/* A kernel that the driver has loaded. One copy serves every context, and is made ready in each on first use.
+ */
 #ifndef RUNTIME_DEVICE_CODE_H
 #define RUNTIME_DEVICE_CODE_H
 
@@ -24,6 +25,7 @@ void device_code_release(DeviceCode *code);
 tg_status device_code_prepare(DeviceCode *code, const Device *device, int *resident);
 
 /* `dependent` lets the kernel start early, and is only for one that waits for its predecessor itself. */
-tg_status device_code_launch(const DeviceCode *code, unsigned blocks, void **parameters, bool dependent, tg_stream stream);
+tg_status device_code_launch(const DeviceCode *code, unsigned blocks, void **parameters, bool dependent,
+                             tg_stream stream);
 
 #endif

@@ -159,12 +159,18 @@ static void *run_loop(void *argument)
     return NULL;
 }
 
+int parallel_thread_count(void)
+{
+    cpu_set_t processors;
+    return sched_getaffinity(0, sizeof processors, &processors) == 0
+               ? min_int(CPU_COUNT(&processors), MAX_PARALLEL_THREADS)
+               : 1;
+}
+
 void run_in_parallel(void (*work)(void *context, int index), void *context, int count)
 {
     Loop loop = {work, context, count, 0};
-    cpu_set_t processors;
-    int wanted = sched_getaffinity(0, sizeof processors, &processors) == 0 ? CPU_COUNT(&processors) : 1;
-    int helpers = min_int(min_int(wanted, count), MAX_PARALLEL_THREADS) - 1, started = 0, cancel_state;
+    int helpers = min_int(parallel_thread_count(), count) - 1, started = 0, cancel_state;
     pthread_t threads[MAX_PARALLEL_THREADS];
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     while (started < helpers && start_thread(&threads[started], run_loop, &loop) == 0)

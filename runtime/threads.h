@@ -27,5 +27,6 @@ tg_status run_on_large_stack(tg_status (*work)(void *context), void *context);
 
 /* Calls `work` with each index under `count`, on as many threads as there are processors. */
 void run_in_parallel(void (*work)(void *context, int index), void *context, int count);
+int parallel_thread_count(void);
 
 #endif

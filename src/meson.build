@@ -1,5 +1,5 @@
 library_sources += files('base/arena.c', 'base/element.c', 'base/error.c', 'base/text.c', 'base/types.c')
 library_sources += files('epilogue.c')
-library_sources += files('installation.c')
 library_sources += files('simulator.c')
+subdir('api')
 subdir('recipes')

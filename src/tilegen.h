@@ -156,6 +156,13 @@ typedef void *tg_stream;
 
 TG_API tg_status tg_matmul(const tg_problem *problem, const tg_config *config, tg_stream stream);
 
+/* Compiles now, in parallel, all that tg_matmul needs for this problem with any m from min_m to max_m. */
+TG_API tg_status tg_matmul_prepare(const tg_problem *problem, int64_t min_m, int64_t max_m,
+                                   const tg_config *config);
+
+/* Frees the plans that tg_matmul keeps, so that its next calls choose anew and read tuning files again. */
+TG_API void tg_matmul_forget(void);
+
 typedef enum tg_operation { TG_OP_N = 0, TG_OP_T = 1, TG_OP_C = 2 } tg_operation;
 
 /* cublasGemmStridedBatchedEx, column-major, with the stream for the handle and a config for the algorithm.

@@ -23,7 +23,8 @@ int64_t tensor_span_bytes(const tg_arg *tensor)
 tg_status tensor_check_present(const tg_arg *tensor)
 {
     if (!tensor->data && tensor_span_bytes(tensor) != 0)
-        return error_set(TG_ERROR_INPUT, "%s is NULL, but it is not empty and the kernel uses it", tensor->name);
+        return error_set(TG_ERROR_INPUT, "%s is NULL, but it is not empty and the kernel uses it",
+                         tensor->name);
     return TG_OK;
 }
 
@@ -31,10 +32,12 @@ tg_status tensor_check_placement(const tg_arg *tensor)
 {
     int bytes = type_bytes(tensor->type);
     if ((uintptr_t)tensor->data & (uintptr_t)(bytes - 1))
-        return error_set(TG_ERROR_INPUT, "%s is at %p, but %s elements need an address that is a multiple of %d",
+        return error_set(TG_ERROR_INPUT,
+                         "%s is at %p, but %s elements need an address that is a multiple of %d",
                          tensor->name, tensor->data, type_name(tensor->type), bytes);
     if (tensor_span_bytes(tensor) < 0)
-        return error_set(TG_ERROR_INPUT, "%s spans more than 2^60 bytes: check its sizes and strides", tensor->name);
+        return error_set(TG_ERROR_INPUT, "%s spans more than 2^60 bytes: check its sizes and strides",
+                         tensor->name);
     return TG_OK;
 }
 
@@ -70,8 +73,9 @@ static tg_status complete_axes(tg_arg *tensor)
         if (*stride == TG_DENSE)
             *stride = dense;
         if (*stride < 0 || *stride > MAX_SPAN_BYTES)
-            return error_set(TG_ERROR_INPUT, "axis %d of %s has stride %" PRId64 ": give TG_DENSE, or 0 to 2^60",
-                             axis, tensor->name, *stride);
+            return error_set(TG_ERROR_INPUT,
+                             "axis %d of %s has stride %" PRId64 ": give TG_DENSE, or 0 to 2^60", axis,
+                             tensor->name, *stride);
         if (__builtin_mul_overflow(*stride, extent, &dense))
             dense = INT64_MAX;
     }
@@ -84,7 +88,8 @@ static tg_status complete_tensor(tg_arg *tensor)
         return error_set(TG_ERROR_INPUT, "%s has type %d (%s), which is not a tensor's: use TG_F16 to TG_I64",
                          tensor->name, tensor->type, type_name(tensor->type));
     if (tensor->rank < 0 || tensor->rank > TG_MAX_RANK)
-        return error_set(TG_ERROR_INPUT, "%s has rank %d, outside 0 to %d", tensor->name, tensor->rank, TG_MAX_RANK);
+        return error_set(TG_ERROR_INPUT, "%s has rank %d, outside 0 to %d", tensor->name, tensor->rank,
+                         TG_MAX_RANK);
     if (tensor->type == TG_TF32)
         tensor->type = TG_F32;
     RETURN_IF_FAILED(complete_axes(tensor));
@@ -108,7 +113,8 @@ tg_status args_read(tg_arg *own, int capacity, const tg_arg *given, int count)
         if (arg->type != TG_TYPE_DEFAULT)
             RETURN_IF_FAILED(complete_tensor(arg));
         else if (arg->data)
-            return error_set(TG_ERROR_INPUT, "%s has data but no type: make it with tg_arg_tensor", arg->name);
+            return error_set(TG_ERROR_INPUT, "%s has data but no type: make it with tg_arg_tensor",
+                             arg->name);
     }
     return TG_OK;
 }

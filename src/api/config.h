@@ -2,8 +2,8 @@
 #ifndef API_CONFIG_H
 #define API_CONFIG_H
 
-#include "runtime/hash.h"
 #include "base/error.h"
+#include "runtime/hash.h"
 
 typedef struct ConfigField {
     const char *name;

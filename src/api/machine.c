@@ -6,8 +6,10 @@ tg_status machine_check_runs(const Target *target, const DeviceFacts *facts)
 {
     if (target_runs_on(target, facts->sm / 10, facts->sm % 10))
         return TG_OK;
-    return error_set(TG_ERROR_INPUT, "a kernel for %s cannot run on the %s, which is sm_%d: leave arch unset, or use the simulator",
-                     target->name, facts->name, facts->sm);
+    return error_set(
+        TG_ERROR_INPUT,
+        "a kernel for %s cannot run on the %s, which is sm_%d: leave arch unset, or use the simulator",
+        target->name, facts->name, facts->sm);
 }
 
 tg_status machine_of_device(Machine *machine, const Device *device, const tg_config *config)
@@ -16,7 +18,8 @@ tg_status machine_of_device(Machine *machine, const Device *device, const tg_con
     const DeviceFacts *facts = &machine->facts;
     const Target *target;
     RETURN_IF_FAILED(device_facts(device, &machine->facts));
-    RETURN_IF_FAILED(config->arch ? target_from_name(config->arch, &target) : target_for_card(facts->sm / 10, facts->sm % 10, &target));
+    RETURN_IF_FAILED(config->arch ? target_from_name(config->arch, &target)
+                                  : target_for_card(facts->sm / 10, facts->sm % 10, &target));
     if (!device->sim) /* whose card may follow the kernel */
         RETURN_IF_FAILED(machine_check_runs(target, facts));
     machine->card = (Card){target, facts->sm_count, min_int(facts->shared_bytes, target->shared_bytes)};

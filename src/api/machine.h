@@ -15,7 +15,8 @@ typedef struct Machine {
 /* Refuses a target that the GPU cannot run. */
 tg_status machine_of_device(Machine *machine, const Device *device, const tg_config *config);
 
-/* For the compiler alone. With config->arch set it leaves the driver closed, so that a fork stays possible. */
+/* For the compiler alone. With config->arch set it leaves the driver closed, so that a fork stays possible.
+ */
 tg_status machine_for_compiling(Machine *machine, const tg_config *config);
 
 tg_status machine_check_runs(const Target *target, const DeviceFacts *facts);

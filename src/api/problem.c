@@ -34,19 +34,22 @@ static tg_status complete_types(tg_problem *problem)
 {
     tg_type dtype = problem->dtype;
     if (dtype < TG_F16 || dtype > TG_I8)
-        return REFUSE("dtype is %s (%d): use f16, bf16, tf32, f32, f64, e4m3, e5m2 or i8", type_name(dtype), dtype);
+        return REFUSE("dtype is %s (%d): use f16, bf16, tf32, f32, f64, e4m3, e5m2 or i8", type_name(dtype),
+                      dtype);
     if (!problem->stored_dtype || (dtype == TG_TF32 && problem->stored_dtype == TG_F32))
         problem->stored_dtype = dtype;
     if (problem->stored_dtype != dtype && (problem->stored_dtype != TG_F32 || dtype == TG_F64))
         return REFUSE("stored_dtype is %s, but the inputs of an %s product must be stored as that%s",
-                      type_name(problem->stored_dtype), type_name(dtype), dtype == TG_F64 ? "" : " or as f32");
+                      type_name(problem->stored_dtype), type_name(dtype),
+                      dtype == TG_F64 ? "" : " or as f32");
     if (!problem->out_dtype)
         problem->out_dtype = type_default_output(dtype);
     if (!problem->c_dtype)
         problem->c_dtype = problem->out_dtype;
     bool bad_output = !is_output_type(problem->out_dtype);
     if (bad_output || !is_output_type(problem->c_dtype))
-        return REFUSE("%s is %s: use f16, bf16, f32, f64, e4m3, e5m2, i8 or i32", bad_output ? "out_dtype" : "c_dtype",
+        return REFUSE("%s is %s: use f16, bf16, f32, f64, e4m3, e5m2, i8 or i32",
+                      bad_output ? "out_dtype" : "c_dtype",
                       type_name(bad_output ? problem->out_dtype : problem->c_dtype));
     return TG_OK;
 }
@@ -55,8 +58,10 @@ static tg_status check_whole(const char *name, double value)
 {
     if (value >= INT32_MIN && value <= INT32_MAX && value == trunc(value))
         return TG_OK;
-    return REFUSE("%s is %.17g, but i8 to i32 stays in integers: give a whole number that fits in 32 bits, or an "
-                  "f32 output", name, value);
+    return REFUSE(
+        "%s is %.17g, but i8 to i32 stays in integers: give a whole number that fits in 32 bits, or an "
+        "f32 output",
+        name, value);
 }
 
 static tg_status check_scalars(const tg_problem *problem)
@@ -74,12 +79,13 @@ static tg_status check_narrowing_widths(const tg_problem *problem)
     if (problem->chunk < 8 || !is_power_of_two(problem->chunk))
         return REFUSE("chunk is %d: use a power of two from 8 up", problem->chunk);
     if (problem->trunc_bits < 0 || problem->trunc_bits > most_bits)
-        return REFUSE("trunc_bits is %d, outside 0 to %d for %s", problem->trunc_bits, most_bits, type_name(problem->dtype));
+        return REFUSE("trunc_bits is %d, outside 0 to %d for %s", problem->trunc_bits, most_bits,
+                      type_name(problem->dtype));
     if (problem->acc_bits < 1 || problem->acc_bits > 32)
         return REFUSE("acc_bits is %d, outside 1 to 32", problem->acc_bits);
     if (!integer && problem->acc_bits != 32)
-        return REFUSE("acc_bits is %d, but it is only for i8: narrow %s with trunc_bits or dl16", problem->acc_bits,
-                      type_name(problem->dtype));
+        return REFUSE("acc_bits is %d, but it is only for i8: narrow %s with trunc_bits or dl16",
+                      problem->acc_bits, type_name(problem->dtype));
     if (integer && problem->dl16)
         return REFUSE("dl16 is only for floats: narrow i8 with trunc_bits or acc_bits");
     return TG_OK;
@@ -103,7 +109,8 @@ static tg_status complete_narrowing(tg_problem *problem)
     if (problem->dtype == TG_F64)
         return REFUSE("an f64 accumulator cannot be narrowed: use f32");
     if (problem->beta != 0 && problem->beta != 1)
-        return REFUSE("beta is %g, but a narrow accumulator starts as C or as zero: use 1 or 0", problem->beta);
+        return REFUSE("beta is %g, but a narrow accumulator starts as C or as zero: use 1 or 0",
+                      problem->beta);
     return check_narrowing_widths(problem);
 }
 
@@ -137,7 +144,8 @@ static MatrixFields matrix_fields(tg_problem *p, Matrix matrix, int64_t m)
         transposed = p->trans_c;
         break;
     default:
-        fields = (MatrixFields){"D", "d", p->d, p->out_dtype, m, p->n >> p->gated, &p->pitch_d, &p->stride_d, true};
+        fields = (MatrixFields){"D",         "d",          p->d, p->out_dtype, m, p->n >> p->gated,
+                                &p->pitch_d, &p->stride_d, true};
         transposed = p->trans_d;
     }
     if (transposed) {
@@ -177,8 +185,10 @@ static tg_status complete_matrix(CheckedProblem *checked, Matrix which)
     if (!matrix.used)
         return TG_OK;
     if (pitch < matrix.columns && matrix.rows > 1)
-        return REFUSE("pitch_%s is %" PRId64 ", less than the %" PRId64 " elements in a stored row of %s: check it and "
-                      "trans_%s, or give TG_DENSE", matrix.letter, pitch, matrix.columns, matrix.name, matrix.letter);
+        return REFUSE("pitch_%s is %" PRId64 ", less than the %" PRId64
+                      " elements in a stored row of %s: check it and "
+                      "trans_%s, or give TG_DENSE",
+                      matrix.letter, pitch, matrix.columns, matrix.name, matrix.letter);
     RETURN_IF_FAILED(tensor_check_placement(tensor));
     return which == MATRIX_D ? tensor_check_writable(tensor) : TG_OK;
 }
@@ -187,7 +197,8 @@ void problem_assume_odd_m(CheckedProblem *checked, const tg_problem *given)
 {
     tg_problem dense = checked->problem, original = *given;
     for (Matrix which = 0; which < MATRIX_COUNT; which++) {
-        MatrixFields odd = matrix_fields(&dense, which, dense.m | 3), asked = matrix_fields(&original, which, 0);
+        MatrixFields odd = matrix_fields(&dense, which, dense.m | 3),
+                     asked = matrix_fields(&original, which, 0);
         *odd.pitch = *asked.pitch;
         *odd.stride = *asked.stride;
         fill_dense(&odd);
@@ -207,10 +218,13 @@ static tg_status check_broadcast(const tg_problem *problem, const tg_arg *arg)
     for (int axis = 0; axis < arg->rank; axis++) {
         int64_t wanted = output[COUNT_OF(output) - arg->rank + axis];
         if (arg->shape[axis] != 1 && arg->shape[axis] != wanted)
-            return REFUSE("%s does not broadcast to D, which is %" PRId64 " x %" PRId64 " x %" PRId64 ": its axis %d has "
-                          "size %" PRId64 ", not 1 or %" PRId64 "%s", arg->name, output[1], output[2], output[3], axis,
-                          arg->shape[axis], wanted,
-                          arg->rank == 1 && arg->shape[0] == problem->m ? "; a value for each row has shape (m, 1)" : "");
+            return REFUSE("%s does not broadcast to D, which is %" PRId64 " x %" PRId64 " x %" PRId64
+                          ": its axis %d has "
+                          "size %" PRId64 ", not 1 or %" PRId64 "%s",
+                          arg->name, output[1], output[2], output[3], axis, arg->shape[axis], wanted,
+                          arg->rank == 1 && arg->shape[0] == problem->m
+                              ? "; a value for each row has shape (m, 1)"
+                              : "");
     }
     return TG_OK;
 }
@@ -242,7 +256,8 @@ tg_status problem_read(CheckedProblem *checked, const tg_problem *given)
     RETURN_IF_FAILED(sized_read(p, sizeof *p, given, "tg_problem"));
     if (p->reserved)
         return REFUSE("the problem's reserved field is %d, not 0: make it with tg_problem_init", p->reserved);
-    int *flags[] = {&p->trans_a, &p->trans_b, &p->trans_c, &p->trans_d, &p->gated, &p->fast_accum, &p->batch_invariant, &p->dl16};
+    int *flags[] = {&p->trans_a, &p->trans_b,    &p->trans_c,         &p->trans_d,
+                    &p->gated,   &p->fast_accum, &p->batch_invariant, &p->dl16};
     for (int i = 0; i < COUNT_OF(flags); i++)
         *flags[i] = *flags[i] != 0;
     RETURN_IF_FAILED(check_sizes(p));
@@ -267,20 +282,26 @@ static bool coincides_with_d(const CheckedProblem *checked, const tg_arg *input,
     const tg_arg *d = &checked->matrices[MATRIX_D];
     bool same = type_bytes(input->type) == type_bytes(d->type);
     for (int from_last = 0; from_last < 3; from_last++)
-        same &= step_along(input, transposed, from_last) == step_along(d, checked->problem.trans_d, from_last);
+        same &=
+            step_along(input, transposed, from_last) == step_along(d, checked->problem.trans_d, from_last);
     return same;
 }
 
-static tg_status check_input(const CheckedProblem *checked, const tg_arg *input, bool elementwise, bool transposed)
+static tg_status check_input(const CheckedProblem *checked, const tg_arg *input, bool elementwise,
+                             bool transposed)
 {
     RETURN_IF_FAILED(tensor_check_present(input));
     if (input->data != checked->problem.d || tensor_span_bytes(input) == 0)
         return TG_OK;
     if (!elementwise)
-        return REFUSE("D is at the address of %s, and would overwrite it while it is read: give D its own memory", input->name);
+        return REFUSE(
+            "D is at the address of %s, and would overwrite it while it is read: give D its own memory",
+            input->name);
     if (!coincides_with_d(checked, input, transposed))
-        return REFUSE("D is at the address of %s but has another layout or element size: make them alike, or give D its "
-                      "own memory", input->name);
+        return REFUSE("D is at the address of %s but has another layout or element size: make them alike, or "
+                      "give D its "
+                      "own memory",
+                      input->name);
     return TG_OK;
 }
 

@@ -23,8 +23,10 @@ tg_status sized_read(void *own, size_t own_size, const void *given, const char *
     for (size_t offset = own_size; offset < size_of(given); offset++)
         if (((const char *)given)[offset])
             return error_set(TG_ERROR_INPUT,
-                             "the %s sets a field at byte %zu, but tilegen " TG_VERSION " knows only its first %zu: "
-                             "use the library that came with the header", type, offset, own_size);
+                             "the %s sets a field at byte %zu, but tilegen " TG_VERSION
+                             " knows only its first %zu: "
+                             "use the library that came with the header",
+                             type, offset, own_size);
     memcpy(own, given, own_size);
     *(size_t *)own = own_size;
     return TG_OK;

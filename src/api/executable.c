@@ -1,0 +1,399 @@
+#include "api/executable.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "api/config.h"
+#include "api/machine.h"
+#include "ir/syntax.h"
+#include "runtime/log.h"
+
+/* The texts that are printed from the IR. */
+typedef enum Form { FORM_IR, FORM_PTX, FORM_SHELL, FORM_CUDA, FORM_LLVM, FORM_COUNT } Form;
+
+static const char *const extensions[FORM_COUNT] = {"tile", "ptx", "shell.cu", "cu", "ll"};
+
+/* What each back end hands to its compiler. */
+static const Form source_forms[] = {
+    [TG_BACKEND_PTX] = FORM_SHELL, [TG_BACKEND_CUDA] = FORM_CUDA, [TG_BACKEND_LLVM] = FORM_LLVM};
+
+enum { SIMULATED = MAX_GPUS, SHARED_BUCKETS = 256 };
+
+struct Executable {
+    Hash key;
+    int users; /* this and the next are under the tables' lock */
+    Executable *next;
+
+    const Module *tiles;
+    const Target *target;
+    tg_backend backend;
+    bool line_info;
+    Signature signature;
+
+    Gate working; /* guards all below, but for reading `codes` */
+    Arena arena;
+    const char *texts[FORM_COUNT];
+    const Binary *cubin, *compiled_ptx;
+    DeviceCode *_Atomic codes[MAX_GPUS + 1]; /* by ordinal, then the simulators' */
+};
+
+static void destroy(Executable *executable)
+{
+    device_code_release(executable->codes[SIMULATED]);
+    binary_release(executable->cubin);
+    binary_release(executable->compiled_ptx);
+    arena_free(&executable->arena);
+    free(executable);
+}
+
+/* ---- Sharing ---- */
+
+static Executable *shared[SHARED_BUCKETS];
+
+static Executable **find_link(Hash key)
+{
+    Executable **link = &shared[key.low % SHARED_BUCKETS];
+    while (*link && !hash_equal((*link)->key, key))
+        link = &(*link)->next;
+    return link;
+}
+
+/* Takes a share of the executable with this key. With none, `fresh` becomes it, if given. */
+static Executable *share(Hash key, Executable *fresh)
+{
+    tables_lock();
+    Executable **link = find_link(key);
+    if (!*link)
+        *link = fresh;
+    Executable *executable = *link;
+    if (executable)
+        executable->users++;
+    tables_unlock();
+    return executable;
+}
+
+void executable_release(Executable *executable)
+{
+    if (!executable)
+        return;
+    tables_lock();
+    bool last = --executable->users == 0;
+    if (last)
+        *find_link(executable->key) = executable->next;
+    tables_unlock();
+    if (last)
+        destroy(executable);
+}
+
+/* ---- Lowering and printing ----
+ * The thread IR is many times larger than all that is kept, so it lives in a scratch arena and is made again
+ * when another text is asked for. */
+
+static const char *copy_string(Arena *arena, const char *string)
+{
+    return string ? arena_string(arena, string, strlen(string)) : NULL;
+}
+
+#define COPY_NAMED_ITEMS(arena, items, count)                                                                \
+    do {                                                                                                     \
+        size_t bytes = (size_t)(count) * sizeof *(items);                                                    \
+        (items) = bytes ? memcpy(arena_alloc(arena, 1, bytes), items, bytes) : NULL;                         \
+        for (int i = 0; bytes && i < (count); i++)                                                           \
+            (items)[i].name = copy_string(arena, (items)[i].name);                                           \
+    } while (0)
+
+static void adopt_signature(Arena *arena, void *context)
+{
+    Signature *signature = context;
+    int map_count = 0;
+    for (int i = 0; i < signature->slot_count; i++)
+        map_count += signature->slots[i].kind == SLOT_TENSOR_MAP;
+    if (signature->slot_count > EXECUTABLE_MAX_SLOTS || map_count > EXECUTABLE_MAX_MAPS)
+        arena_fail(arena, TG_ERROR_INPUT,
+                   "%s needs %d parameters, %d of them tensor maps, and the limits are %d and %d: copy fewer "
+                   "shapes of tile",
+                   signature->name, signature->slot_count, map_count, EXECUTABLE_MAX_SLOTS,
+                   EXECUTABLE_MAX_MAPS);
+    signature->name = copy_string(arena, signature->name);
+    COPY_NAMED_ITEMS(arena, signature->scalars, signature->scalar_count);
+    COPY_NAMED_ITEMS(arena, signature->tensors, signature->tensor_count);
+    COPY_NAMED_ITEMS(arena, signature->slots, signature->slot_count);
+    COPY_NAMED_ITEMS(arena, signature->regions, signature->region_count);
+}
+
+typedef struct Printing {
+    Executable *executable;
+    Form form;
+    Text text;
+} Printing;
+
+static void adopt_text(Arena *arena, void *context)
+{
+    Printing *printing = context;
+    printing->executable->texts[printing->form] =
+        arena_string(arena, printing->text.data, printing->text.length);
+}
+
+static void lower_and_print(Arena *scratch, void *context)
+{
+    static Text (*const printers[FORM_COUNT])(Arena *, const Program *) = {
+        [FORM_PTX] = codegen_print_ptx,
+        [FORM_SHELL] = codegen_print_ptx_shell,
+        [FORM_CUDA] = codegen_print_cuda,
+        [FORM_LLVM] = codegen_print_llvm,
+    };
+    Printing *printing = context;
+    Executable *executable = printing->executable;
+    if (printing->form == FORM_IR) {
+        printing->text = ir_print(scratch, executable->tiles);
+    } else {
+        const Program *program =
+            codegen_lower(scratch, executable->tiles, executable->target, executable->line_info);
+        if (!executable->signature.name) {
+            executable->signature = program->signature;
+            arena_check(scratch, arena_run(&executable->arena, adopt_signature, &executable->signature));
+        }
+        printing->text = printers[printing->form](scratch, program);
+    }
+    arena_check(scratch, arena_run(&executable->arena, adopt_text, printing));
+    dump_file(executable->signature.name, executable->key, extensions[printing->form], printing->text.data,
+              printing->text.length);
+}
+
+static tg_status print_in_scratch(void *printing)
+{
+    Arena scratch = {0};
+    tg_status status = arena_run(&scratch, lower_and_print, printing);
+    arena_free(&scratch);
+    return status;
+}
+
+static tg_status print(Executable *executable, Form form)
+{
+    Printing printing = {.executable = executable, .form = form};
+    return executable->texts[form] ? TG_OK : run_on_large_stack(print_in_scratch, &printing);
+}
+
+/* ---- Creating ---- */
+
+typedef struct Creation {
+    const Blueprint *blueprint;
+    Executable *fresh, *result;
+} Creation;
+
+static void make_tiles(Arena *arena, void *context)
+{
+    const Creation *creation = context;
+    Executable *fresh = creation->fresh;
+    fresh->tiles = creation->blueprint->make(arena, creation->blueprint->context);
+    const char *parts[] = {fresh->tiles->source, fresh->tiles->file ? fresh->tiles->file : "",
+                           fresh->target->name, backend_name(fresh->backend),
+                           fresh->line_info ? "lines" : ""};
+    fresh->key = creation->blueprint->salt;
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        fresh->key = hash_add(fresh->key, parts[i]);
+}
+
+static tg_status find_or_lower(void *context)
+{
+    Creation *creation = context;
+    Executable *fresh = creation->fresh;
+    RETURN_IF_FAILED(arena_run(&fresh->arena, make_tiles, creation));
+    if ((creation->result = share(fresh->key, NULL)))
+        return TG_OK;
+    RETURN_IF_FAILED(print(fresh, source_forms[fresh->backend]));
+    if (dump_is_on())
+        RETURN_IF_FAILED(print(fresh, FORM_IR));
+    if (dump_is_on() && fresh->backend == TG_BACKEND_PTX)
+        RETURN_IF_FAILED(print(fresh, FORM_PTX));
+    creation->result = share(fresh->key, fresh);
+    return TG_OK;
+}
+
+tg_status executable_create(Executable **executable, const Blueprint *blueprint, Costs *costs)
+{
+    double start = clock_ms();
+    Creation creation = {.blueprint = blueprint, .fresh = calloc(1, sizeof(Executable))};
+    if (!creation.fresh)
+        return error_set(TG_ERROR_MEMORY, "out of memory for a kernel");
+    creation.fresh->target = blueprint->target;
+    creation.fresh->backend = blueprint->backend;
+    creation.fresh->line_info = blueprint->line_info;
+    tg_status status = run_on_large_stack(find_or_lower, &creation);
+    if (creation.result != creation.fresh)
+        destroy(creation.fresh);
+    *executable = creation.result;
+    *costs = (Costs){.build_ms = clock_ms() - start};
+    return status;
+}
+
+const Signature *executable_signature(const Executable *executable)
+{
+    return &executable->signature;
+}
+
+/* ---- Compiling. These run inside the gate. ---- */
+
+typedef struct Bytes {
+    const char *data;
+    size_t size;
+} Bytes;
+
+static tg_status get_text(Executable *executable, Form form, Bytes *text)
+{
+    RETURN_IF_FAILED(print(executable, form));
+    *text = (Bytes){executable->texts[form], strlen(executable->texts[form])};
+    return TG_OK;
+}
+
+static tg_status get_from_nvrtc(Executable *executable, bool stop_at_ptx, int driver_major, Costs *costs,
+                                Bytes *code)
+{
+    const Binary **binary = stop_at_ptx ? &executable->compiled_ptx : &executable->cubin;
+    if (!*binary) {
+        double start = clock_ms();
+        CompileRequest request = {.name = executable->signature.name,
+                                  .source = executable->texts[source_forms[executable->backend]],
+                                  .arch = executable->target->name,
+                                  .stop_at_ptx = stop_at_ptx,
+                                  .line_info = executable->line_info,
+                                  .driver_major = driver_major};
+        tg_origin origin;
+        RETURN_IF_FAILED(compile_source(&request, binary, &origin));
+        costs->origin = origin;
+        costs->compile_ms += clock_ms() - start;
+        const CacheEntry *entry = &(*binary)->entry;
+        dump_file(entry->name, executable->key, stop_at_ptx ? "ptx" : "cubin", entry->code, entry->code_size);
+        if (!stop_at_ptx)
+            dump_file(entry->name, executable->key, "log", entry->log, strlen(entry->log));
+    } else if (costs->origin == TG_NOT_COMPILED) {
+        costs->origin = TG_FROM_MEMORY;
+    }
+    *code = (Bytes){(*binary)->entry.code, (*binary)->entry.code_size};
+    return TG_OK;
+}
+
+static tg_status get_ptx(Executable *executable, int driver_major, Costs *costs, Bytes *ptx)
+{
+    switch (executable->backend) {
+    case TG_BACKEND_PTX:
+        return get_text(executable, FORM_PTX, ptx);
+    case TG_BACKEND_CUDA:
+        return get_from_nvrtc(executable, true, driver_major, costs, ptx);
+    default:
+        return tg_probe(TG_LLVM, NULL, 0);
+    }
+}
+
+static tg_status emit(Executable *executable, tg_format format, Costs *costs, Bytes *bytes)
+{
+    switch (format) {
+    case TG_EMIT_IR:
+        return get_text(executable, FORM_IR, bytes);
+    case TG_EMIT_PTX:
+        return get_ptx(executable, 0, costs, bytes);
+    case TG_EMIT_CUDA:
+        return get_text(executable, FORM_CUDA, bytes);
+    case TG_EMIT_LLVM:
+        return get_text(executable, FORM_LLVM, bytes);
+    case TG_EMIT_CUBIN:
+        if (executable->backend == TG_BACKEND_LLVM)
+            return error_set(TG_ERROR_INPUT, "the llvm back end stops at PTX, which the driver assembles: "
+                                             "emit ptx, or use the ptx or cuda back end");
+        return get_from_nvrtc(executable, false, 0, costs, bytes);
+    }
+    return error_set(TG_ERROR_INPUT, "there is no format %d: they run from 0 to %d", format, TG_EMIT_CUBIN);
+}
+
+tg_status executable_emit(Executable *executable, tg_format format, Costs *costs, const char **data,
+                          size_t *size)
+{
+    Bytes bytes = {0};
+    gate_enter(&executable->working);
+    tg_status status = emit(executable, format, costs, &bytes);
+    gate_leave(&executable->working);
+    *data = bytes.data;
+    if (size)
+        *size = bytes.size;
+    return status;
+}
+
+void executable_describe(Executable *executable, const Costs *costs, tg_kernel_info *info)
+{
+    const Signature *signature = &executable->signature;
+    gate_enter(&executable->working);
+    const Binary *cubin = executable->cubin;
+    *info = (tg_kernel_info){.name = signature->name,
+                             .arch = executable->target->name,
+                             .compiler_log = cubin ? cubin->entry.log : "",
+                             .registers = cubin ? cubin->facts.registers : 0,
+                             .spill_bytes = cubin ? cubin->facts.spill_bytes : 0,
+                             .origin = costs->origin,
+                             .threads = signature->threads,
+                             .shared_bytes = signature->shared_bytes,
+                             .cluster_size = signature->cluster_size,
+                             .build_ms = costs->build_ms,
+                             .compile_ms = costs->compile_ms,
+                             .load_ms = costs->load_ms,
+                             .parameter_count = signature->tensor_count + signature->scalar_count};
+    gate_leave(&executable->working);
+}
+
+/* ---- Loading ---- */
+
+/* A cubin where NVRTC can make one that this card and driver take; otherwise PTX, for the driver to compile.
+ */
+static tg_status get_gpu_image(Executable *executable, const Device *device, Costs *costs, Bytes *image)
+{
+    DeviceFacts facts;
+    RETURN_IF_FAILED(device_facts(device, &facts));
+    RETURN_IF_FAILED(machine_check_runs(executable->target, &facts));
+    if (executable->signature.shared_bytes > facts.shared_bytes)
+        return error_set(
+            TG_ERROR_INPUT,
+            "%s needs %d bytes of shared memory, and the %s has %d: use smaller tiles or fewer stages",
+            executable->signature.name, executable->signature.shared_bytes, facts.name, facts.shared_bytes);
+    if (facts.sm == executable->target->sm && executable->backend != TG_BACKEND_LLVM) {
+        tg_status status = get_from_nvrtc(executable, false, facts.cuda_major, costs, image);
+        if (status == TG_OK && executable->cubin->nvrtc_major > facts.cuda_major)
+            status = error_set(TG_ERROR_UNAVAILABLE, "the cubin that was emitted is newer than the driver");
+        if (status != TG_ERROR_UNAVAILABLE)
+            return status;
+        log_line("%s goes to the driver as PTX: %s", executable->signature.name, error_message());
+    }
+    return get_ptx(executable, facts.cuda_major, costs, image);
+}
+
+static tg_status load(Executable *executable, const Device *device, Costs *costs)
+{
+    const Signature *signature = &executable->signature;
+    Bytes bytes = {0};
+    RETURN_IF_FAILED(device->sim ? get_ptx(executable, 0, costs, &bytes)
+                                 : get_gpu_image(executable, device, costs, &bytes));
+    double start = clock_ms();
+    DeviceCode *code = executable_code(executable, device);
+    if (!code) {
+        CodeImage image = {
+            signature->name,        bytes.data, bytes.size, signature->threads, signature->shared_bytes,
+            signature->cluster_size};
+        RETURN_IF_FAILED(device_code_load(device, &image, &code));
+        atomic_store(&executable->codes[device->sim ? SIMULATED : device->ordinal], code);
+    }
+    int resident;
+    RETURN_IF_FAILED(device_code_prepare(code, device, &resident));
+    costs->load_ms += clock_ms() - start;
+    return TG_OK;
+}
+
+tg_status executable_load(Executable *executable, const Device *device, Costs *costs)
+{
+    gate_enter(&executable->working);
+    tg_status status = load(executable, device, costs);
+    gate_leave(&executable->working);
+    return status;
+}
+
+DeviceCode *executable_code(const Executable *executable, const Device *device)
+{
+    return atomic_load(&executable->codes[device->sim ? SIMULATED : device->ordinal]);
+}

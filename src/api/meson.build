@@ -1,0 +1,1 @@
+library_sources += files('arg.c', 'bind.c', 'config.c', 'installation.c', 'problem.c', 'sized.c')

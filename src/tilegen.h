@@ -285,6 +285,33 @@ typedef struct tg_tune_result {
 TG_API tg_status tg_tune(const tg_problem *problem, const tg_config *config, const tg_tune_settings *settings,
                          tg_tune_result *result);
 
+/* ---- Exporting kernels as C ---- */
+
+/* One function to export: a product or a tile kernel. */
+typedef struct tg_export_item {
+    size_t size;
+    const char *name;          /* follows the prefix and an underscore */
+    const tg_problem *problem; /* its m is the greatest to serve; its pitches give only their alignment */
+    int64_t min_m;             /* 0 is 1 */
+    const char *tile, *file_name;
+    const tg_define *defines;
+    int define_count;
+    int reserved; /* zero */
+} tg_export_item;
+
+typedef struct tg_export_settings {
+    size_t size;
+    const char *prefix;
+    /* Called with PREFIX.h, PREFIX.c and PREFIX.json, once all the work has succeeded. */
+    void (*save)(void *user, const char *file_name, const char *text);
+    void (*progress)(void *user, int done, int total); /* may be NULL */
+    void *user;
+} tg_export_settings;
+
+/* Needs NVRTC but no GPU. Here config->arch may list several targets, with commas between them. */
+TG_API tg_status tg_export(const tg_export_item *items, int item_count, const tg_config *config,
+                           const tg_export_settings *settings);
+
 /* ---- The installation and the disk cache ---- */
 
 typedef enum tg_component { TG_DRIVER = 0, TG_NVRTC = 1, TG_LLVM = 2, TG_CACHE = 3 } tg_component;

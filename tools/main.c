@@ -16,6 +16,7 @@ static const Command commands[] = {
     {"run", command_run, "Multiply .npy files, or run a .tile kernel"},
     {"bench", command_bench, "Time products or a .tile kernel, beside cuBLASLt if asked"},
     {"tune", command_tune, "Find and save the fastest configs for this GPU"},
+    {"export", command_export, "Write kernels as C that needs only the driver"},
     {"cache", command_cache, "List, verify or prune the disk cache"},
     {"doctor", command_doctor, "Say what is installed, what is missing and the cure"},
 };

@@ -100,11 +100,11 @@ static tg_status launch_peer(void *user, int copy)
     return cublas_launch(trial->peer, trial->algorithm, &problem);
 }
 
-/* What the timed launches left in the last copy. */
+/* What the timed launches left in the first copy. */
 static void check_trial(Cli *cli, const Trial *trial, const char *whose)
 {
     Tensor d = operand_tensor(&trial->host, OPERAND_D);
-    runner_download(cli, &trial->bench->gpu, &d, ring_at(trial->operands[OPERAND_D], trial->copies - 1));
+    runner_download(cli, &trial->bench->gpu, &d, ring_at(trial->operands[OPERAND_D], 0));
     Verdict verdict = check_product(cli->arena, &trial->host);
     check_require(cli->arena, &verdict, whose);
 }

@@ -1,5 +1,5 @@
 cli_sources = files(
-  'bench.c', 'chart.c', 'check.c', 'cli.c', 'cublaslt.c', 'files.c', 'gen.c', 'job.c', 'kernel_args.c', 
+  'bench.c', 'chart.c', 'check.c', 'cli.c', 'cublaslt.c', 'export.c', 'files.c', 'gen.c', 'job.c', 'kernel_args.c', 
   'measure.c', 'npy.c', 'operands.c', 'options.c', 'product_files.c', 'reference.c', 'results.c', 'run.c', 'runner.c', 'shapes.c',
   'tensor.c', 'timing.c', 'tune.c', 'upkeep.c',
 )

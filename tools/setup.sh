@@ -127,11 +127,10 @@ use_python_tools() {
     pip install --quiet --group "$1"
 }
 
-# test_python_package GROUP [PYTEST ARGUMENT...]: installs the package beside a group's tools, and tests it.
+# Installs the Python package into build/venv and tests it. Arguments go to pytest.
 test_python_package() {
     require python-headers dlpack
-    use_python_tools "$1"
-    shift
+    use_python_tools test
     pip install --quiet --no-deps --force-reinstall --config-settings=build-dir=build/python .
     TILEGEN_CACHE_DIR=$PWD/build/test-cache pytest -q tests/src/python "$@"
 }

@@ -27,7 +27,9 @@ def sweep(tilegen: str, k: int, all_bits: range) -> dict[str, list[float]]:
         for order in ORDERS:
             for bits in all_bits:
                 flags = ["--out-dtype", "f32", "--trunc-bits", str(bits), f"--{order}"]
-                done = subprocess.run([tilegen, "run", a_file, b_file, "-o", d_file, *flags], capture_output=True)
+                done = subprocess.run(
+                    [tilegen, "run", a_file, b_file, "-o", d_file, *flags], capture_output=True
+                )
                 if done.returncode:
                     raise SystemExit(done.stderr.decode())
                 errors[order].append(float(np.linalg.norm(np.load(d_file) - exact) / np.linalg.norm(exact)))

@@ -64,14 +64,24 @@ static tg_status check_mappable(const View *view)
     return TG_OK;
 }
 
-static tg_status encode_map(const Driver *driver, const View *view, const Slot *slot, TensorMap *map)
+int tensor_map_type(tg_type type)
 {
     static const int map_types[] = {
         [TG_F16] = TMA_F16, [TG_BF16] = TMA_BF16, [TG_TF32] = TMA_F32, [TG_F32] = TMA_F32,
         [TG_F64] = TMA_F64, [TG_E4M3] = TMA_U8,   [TG_E5M2] = TMA_U8,  [TG_I8] = TMA_U8,
         [TG_I32] = TMA_I32, [TG_I64] = TMA_I64,   [TG_BOOL] = TMA_U8};
+    return map_types[type];
+}
+
+int tensor_map_swizzle(int swizzle_bytes)
+{
     static const int swizzles[] = {TMA_SWIZZLE_NONE, [32 / 32] = TMA_SWIZZLE_32, [64 / 32] = TMA_SWIZZLE_64,
                                    [128 / 32] = TMA_SWIZZLE_128};
+    return swizzles[swizzle_bytes / 32];
+}
+
+static tg_status encode_map(const Driver *driver, const View *view, const Slot *slot, TensorMap *map)
+{
     static const uint32_t steps[TG_MAX_RANK] = {1, 1, 1, 1};
     /* The driver lists axes from the innermost, and leaves out that one's stride. */
     const uint32_t box[TG_MAX_RANK] = {(uint32_t)slot->box_columns, (uint32_t)slot->box_rows, 1, 1};
@@ -86,9 +96,10 @@ static tg_status encode_map(const Driver *driver, const View *view, const Slot *
         if (stride && stride * extent < MAP_STRIDE_LIMIT - 16)
             inner_bytes = round_up(stride * extent, 16);
     }
-    DriverResult result = driver->encode_tensor_map(
-        map, map_types[view->parameter->type], (uint32_t)view->rank, view->data, extents, strides + 1, box,
-        steps, TMA_NO_INTERLEAVE, swizzles[slot->swizzle_bytes / 32], TMA_PROMOTE_128, TMA_FILL_ZERO);
+    DriverResult result =
+        driver->encode_tensor_map(map, tensor_map_type(view->parameter->type), (uint32_t)view->rank,
+                                  view->data, extents, strides + 1, box, steps, TMA_NO_INTERLEAVE,
+                                  tensor_map_swizzle(slot->swizzle_bytes), TMA_PROMOTE_128, TMA_FILL_ZERO);
     return driver_check(driver, result, "encode a tensor map");
 }
 

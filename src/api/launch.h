@@ -18,4 +18,8 @@ tg_status launch_prepare(Launch *launch, const Device *device);
 
 tg_status launch_submit(const Launch *launch, const Device *device, tg_stream stream);
 
+/* The driver's codes. src/export/source.c.in encodes maps as launch.c does. */
+int tensor_map_type(tg_type type);
+int tensor_map_swizzle(int swizzle_bytes);
+
 #endif

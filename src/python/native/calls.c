@@ -182,6 +182,22 @@ PyObject *native_emit(PyObject *Py_UNUSED(module), PyObject *arguments)
     return status == TG_OK ? PyBytes_FromStringAndSize(data, (Py_ssize_t)size) : raise_status(status);
 }
 
+PyObject *native_written(PyObject *Py_UNUSED(module), PyObject *capsule)
+{
+    tg_kernel *kernel;
+    if (!convert_kernel(capsule, &kernel))
+        return NULL;
+    PyObject *names = PyList_New(0);
+    tg_parameter parameter = {.size = sizeof parameter};
+    for (int i = 0; names && tg_kernel_get_parameter(kernel, i, &parameter) == TG_OK; i++) {
+        PyObject *name = PyUnicode_FromString(parameter.name);
+        if (!name || (parameter.written && PyList_Append(names, name) < 0))
+            Py_CLEAR(names);
+        Py_XDECREF(name);
+    }
+    return names;
+}
+
 static tg_status launch_at(Place *place, tg_kernel *kernel, const tg_arg *args, int count, tg_stream stream)
 {
     RETURN_IF_FAILED(place_enter(place));

@@ -56,6 +56,7 @@ static PyMethodDef functions[] = {
     {"synchronize", native_synchronize, METH_VARARGS, NULL},
     {"type_info", native_type_info, METH_O, NULL},
     {"upload", native_upload, METH_VARARGS, NULL},
+    {"written", native_written, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -72,6 +72,7 @@ PyObject *native_product(PyObject *module, PyObject *arguments);
 PyObject *native_multiply(PyObject *module, PyObject *arguments);
 PyObject *native_kernel(PyObject *module, PyObject *arguments);
 PyObject *native_emit(PyObject *module, PyObject *arguments);
+PyObject *native_written(PyObject *module, PyObject *capsule);
 PyObject *native_launch(PyObject *module, PyObject *arguments);
 
 #endif

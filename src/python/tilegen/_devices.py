@@ -73,7 +73,9 @@ def _automatic_device() -> int | Simulator:
     try:
         _native.check_gpu()
     except _native.UnavailableError as error:
-        warnings.warn(f"running in tilegen's simulator, which is slow: {error}", SimulatorWarning, stacklevel=1)
+        warnings.warn(
+            f"running in tilegen's simulator, which is slow: {error}", SimulatorWarning, stacklevel=1
+        )
         return _shared_simulator()
     return 0
 
@@ -100,7 +102,9 @@ def run(
     values = [operand[0] for operand in operands]
     if home != HOST:
         if device != "auto" and device != home:
-            raise InputError(f"the tensors are on GPU {home}, but device is {device!r}; move them, or leave it out")
+            raise InputError(
+                f"the tensors are on GPU {home}, but device is {device!r}; move them, or leave it out"
+            )
         stream = framework.stream(home)
         launch(values, home, stream)
         if not framework.knows_stream:
@@ -122,7 +126,9 @@ def run(
 @contextlib.contextmanager
 def _mirrored(operands: Sequence[Operand], gpu: int) -> Iterator[dict[int, int]]:
     """Copies host tensors to the GPU, and gives their addresses there. Those that overlap still do."""
-    spans = {index: byte_span(address, layout) for index, (address, layout, _) in enumerate(operands) if layout}
+    spans = {
+        index: byte_span(address, layout) for index, (address, layout, _) in enumerate(operands) if layout
+    }
     regions: list[tuple[range, list[int]]] = []
     for index, span in sorted(spans.items(), key=lambda item: item[1].start):
         if span and regions and span.start < regions[-1][0].stop:
@@ -131,7 +137,7 @@ def _mirrored(operands: Sequence[Operand], gpu: int) -> Iterator[dict[int, int]]
         elif span:
             regions.append((span, [index]))
 
-    mirrors = {}
+    mirrors: dict[int, int] = {}
     with contextlib.ExitStack() as cleanup:
         for region, members in regions:
             skew = region.start % 16  # keeps every member's alignment

@@ -32,7 +32,9 @@ class Kernel:
         device: Device = "auto",
         file_name: str = "<kernel>",
     ) -> None:
-        pairs = tuple((name, str(int(x) if isinstance(x, bool) else x)) for name, x in (defines or {}).items())
+        pairs = tuple(
+            (name, str(int(x) if isinstance(x, bool) else x)) for name, x in (defines or {}).items()
+        )
         self._source = (text, file_name, pairs, native_config(config))
         self._device = device
         self._built: dict[_native._Place, _native._Kernel] = {}
@@ -58,7 +60,9 @@ class Kernel:
     def emit(self, format: Literal["cubin"]) -> bytes: ...
     def emit(self, format: str) -> str | bytes:
         """One stage of the kernel. Needs no GPU."""
-        data = _native.emit(self._for(HOST), number_of("format", format, ("ir", "ptx", "cuda", "llvm", "cubin")))
+        data = _native.emit(
+            self._for(HOST), number_of("format", format, ("ir", "ptx", "cuda", "llvm", "cubin"))
+        )
         return data if format == "cubin" else data.decode()
 
     def __call__(self, outputs: Mapping[str, Any], /, **inputs: Any) -> None:
@@ -83,7 +87,10 @@ class Kernel:
             args.append((name, *layout[:3]) if layout else (name, None, (), ()))
 
         def launch(values: list[Any], place: _native._Place, stream: int) -> None:
-            _native.launch(self._for(place), tuple(args), values, place, stream)
+            kernel = self._for(place)
+            if written := inputs.keys() & _native.written(kernel):
+                raise InputError(f"the kernel writes {min(written)}; give it among the outputs")
+            _native.launch(kernel, tuple(args), values, place, stream)
 
         home = common_device(names, [operand[1] for operand in operands])
         run(launch, operands, range(len(outputs)), home, self._device, frameworks[0])

@@ -46,6 +46,7 @@ def matmul(
         beta: 1 if c is given.
         epilogue: an expression of `acc` and of `args`, such as "gelu(acc + bias)".
         gated: b holds two halves along its columns, which the epilogue sees as `acc0` and `acc1`.
+            So does c.
         dtype: the type to which f32 inputs are rounded for the multiplication, such as "tf32".
         out_dtype: by default the inputs' type; bf16 for fp8 and i32 for i8.
         fast_accum: leave fp8 sums in the tensor core's short accumulator.
@@ -55,7 +56,9 @@ def matmul(
         args: the epilogue's arguments: numbers, or arrays that broadcast to the result.
     """
     if args and epilogue is None:
-        raise TypeError(f"{next(iter(args))!r} is not an option of matmul, and there is no epilogue to use it")
+        raise TypeError(
+            f"{next(iter(args))!r} is not an option of matmul, and there is no epilogue to use it"
+        )
     if c is not None:
         tensor_framework("c", c)
     elif beta:
@@ -79,7 +82,9 @@ def matmul(
         accumulate_then_truncate,
         config,
     )
-    operands, (product, out_layout, offsets) = _prepare([a, b, c, out, *args.values()], tuple(args), options, framework)
+    operands, (product, out_layout, offsets) = _prepare(
+        [a, b, c, out, *args.values()], tuple(args), options, framework
+    )
     if out is None:
         out = framework.empty(a, out_layout[1], out_layout[0])
         operands[OUT] = made = framework.describe(out)

@@ -1,8 +1,8 @@
 """Turns the layouts of a product's tensors into launches of the C API, which knows one batch axis.
 
 Every operand is first broadcast to the result's axes. Neighbouring batch axes that all operands walk evenly
-become one; one along which B does not move joins the rows, so that a linear layer on [batch, tokens, features]
-is a single matrix. Any batch axes left beyond the innermost are looped over.
+become one; one along which B does not move joins the rows, so that a linear layer on
+[batch, tokens, features] is a single matrix. Any batch axes left beyond the innermost are looped over.
 """
 
 from __future__ import annotations
@@ -64,7 +64,9 @@ def _broadcast(name: str, shape: tuple[int, ...], strides: tuple[int, ...], to: 
     missing = len(to) - len(shape)
     if missing < 0 or any(have not in (1, want) for have, want in zip(shape, to[missing:], strict=True)):
         raise InputError(f"{name} has shape {tuple(shape)}, which does not broadcast to the result's {to}")
-    return [0] * missing + [stride if extent > 1 else 0 for extent, stride in zip(shape, strides, strict=True)]
+    return [0] * missing + [
+        stride if extent > 1 else 0 for extent, stride in zip(shape, strides, strict=True)
+    ]
 
 
 def _merged(outer: _Axis, inner: _Axis) -> _Axis | None:
@@ -86,8 +88,14 @@ def _storage(rows: _Axis, columns: _Axis, operand: int) -> tuple[bool, int] | No
     return None
 
 
-def _storages(m: _Axis, n: _Axis, k: _Axis, b_width: int) -> list[tuple[bool, int] | None]:
-    return [_storage(m, k, A), _storage(k, _Axis(b_width, n.strides), B), _storage(m, n, C), _storage(m, n, OUT)]
+def _storages(m: _Axis, n: _Axis, k: _Axis, b_width: int, has_c: bool) -> list[tuple[bool, int] | None]:
+    wide = _Axis(b_width, n.strides)  # a gated product's b and c have both halves
+    return [
+        _storage(m, k, A),
+        _storage(k, wide, B),
+        _storage(m, wide if has_c else n, C),
+        _storage(m, n, OUT),
+    ]
 
 
 def _as_matrix(name: str, layout: Layout, missing_axis: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -143,6 +151,8 @@ def _axes(
     shape = batch + matrix
     if out and out[1] != shape:
         raise InputError(f"out has shape {tuple(out[1])}, and the result has shape {shape}")
+    if c and gated:
+        matrix = (*matrix[:-1], b_width)
     if c and matrix and c[1][-len(matrix) :] != matrix:
         raise InputError(
             f"c has shape {tuple(c[1])} and must end in {matrix}; add a row or a column with an epilogue"
@@ -153,8 +163,9 @@ def _axes(
         [*_broadcast("a", tuple(a_batch), a_strides[:-2], batch), a_strides[-2], 0, a_strides[-1]],
         [*_broadcast("b", tuple(b_batch), b_strides[:-2], batch), 0, b_strides[-1], b_strides[-2]],
     ]
-    for name, layout in zip(names[C:], [c or out, out, *layouts[4:]], strict=True):
-        walk = _broadcast(name, layout[1], layout[2], shape) if layout else [0] * len(shape)
+    for index, layout in enumerate([c or out, out, *layouts[4:]], start=C):
+        whole = batch + matrix if index == C else shape
+        walk = _broadcast(names[index], layout[1], layout[2], whole) if layout else [0] * len(shape)
         if len(a[1]) == 1:
             walk.insert(len(batch), 0)
         if len(b[1]) == 1:
@@ -206,10 +217,12 @@ def plan(given: tuple[Layout | None, ...], arg_names: tuple[str, ...], unnamed_o
     batch_axes = _merge_batch_axes(batch_axes)
     if batch_axes and batch_axes[-1].strides[B] == 0:
         rows = _merged(batch_axes[-1], m)
-        if rows and all(_storages(rows, n, k, b_width)):
+        if rows and all(_storages(rows, n, k, b_width, c is not None)):
             m, batch_axes = rows, batch_axes[:-1]
-    storages = _storages(m, n, k, b_width)
-    if not storages[OUT] or any(axis.extent and not axis.strides[OUT] for axis in batch_axes if 0 not in out[1]):
+    storages = _storages(m, n, k, b_width, c is not None)
+    if not storages[OUT] or any(
+        axis.extent and not axis.strides[OUT] for axis in batch_axes if 0 not in out[1]
+    ):
         raise _unusable(OUT, out)
     for index, layout in enumerate(layouts):
         if layout and (runs_backwards(layout) or (index < OUT and not storages[index])):
@@ -219,7 +232,9 @@ def plan(given: tuple[Layout | None, ...], arg_names: tuple[str, ...], unnamed_o
     arg_axes = (m, n) if batch.extent == 1 else (batch, m, n)
     product = _native.product(
         (m.extent, b_width, k.extent, batch.extent),
-        tuple((*storage, stride) for storage, stride in zip(storages, batch.strides, strict=False) if storage),
+        tuple(
+            (*storage, stride) for storage, stride in zip(storages, batch.strides, strict=False) if storage
+        ),
         (dtype, a[0], c[0] if c else out_dtype, out_dtype),
         (options.epilogue, options.gated, options.fast_accum, options.batch_invariant),
         _narrowing(options),

@@ -1,4 +1,4 @@
-"""PyTorch operators, which work under autograd, autocast, torch.compile and CUDA graphs, and a drop-in Linear."""
+"""PyTorch operators for autograd, autocast, torch.compile and CUDA graphs, and a drop-in Linear."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ _library = torch.library.Library("tilegen", "DEF")
 _library.define("matmul(Tensor a, Tensor b) -> Tensor")
 _library.define("linear(Tensor input, Tensor weight, Tensor? bias) -> Tensor")
 _library.define(
-    "fused_matmul(Tensor a, Tensor b, str epilogue, str names, Tensor[] tensors, float[] scalars, bool gated, "
-    "ScalarType? out_dtype) -> Tensor"
+    "fused_matmul(Tensor a, Tensor b, str epilogue, str names, Tensor[] tensors, float[] scalars, "
+    "bool gated, ScalarType? out_dtype) -> Tensor"
 )
 _matmul_op = torch.ops.tilegen.matmul.default
 _linear_op = torch.ops.tilegen.linear.default
@@ -38,7 +38,11 @@ def _precision(a: Tensor) -> str | None:
         return None
     settings = torch.backends.cuda.matmul
     # Reading the old switch is an error once the new one, from PyTorch 2.9, has been set.
-    allowed = settings.fp32_precision == "tf32" if hasattr(torch.backends, "fp32_precision") else settings.allow_tf32
+    allowed = (
+        settings.fp32_precision == "tf32"
+        if hasattr(torch.backends, "fp32_precision")
+        else settings.allow_tf32
+    )
     return "tf32" if allowed else None
 
 
@@ -63,7 +67,9 @@ def _run_fused_matmul(
     out_dtype: torch.dtype | None,
 ) -> Tensor:
     args: dict[str, Any] = dict(zip(names.split(), [*tensors, *scalars], strict=True))
-    return _matmul.matmul(a, b, epilogue=epilogue, gated=gated, dtype=_precision(a), out_dtype=out_dtype, **args)
+    return _matmul.matmul(
+        a, b, epilogue=epilogue, gated=gated, dtype=_precision(a), out_dtype=out_dtype, **args
+    )
 
 
 def _fake_product(a: Tensor, b: Tensor, gated: bool = False, out_dtype: torch.dtype | None = None) -> Tensor:
@@ -74,7 +80,9 @@ def _fake_product(a: Tensor, b: Tensor, gated: bool = False, out_dtype: torch.dt
     )
     batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     columns = [b.shape[-1] // 2 if gated else b.shape[-1]] if b.ndim > 1 else []
-    return a.new_empty((*batch, *a.shape[-2:-1], *columns), dtype=out_dtype or _WIDER_OUTPUT.get(a.dtype, a.dtype))
+    return a.new_empty(
+        (*batch, *a.shape[-2:-1], *columns), dtype=out_dtype or _WIDER_OUTPUT.get(a.dtype, a.dtype)
+    )
 
 
 def _fake_linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -164,12 +172,19 @@ def fused_matmul(
     out_dtype: torch.dtype | None = None,
     **args: Tensor | float,
 ) -> Tensor:
-    """tilegen.matmul with an epilogue, as an operator that torch.compile can trace. It has no backward pass."""
+    """tilegen.matmul with an epilogue, as an operator that torch.compile can trace. It has no gradient."""
     tensors = {name: value for name, value in args.items() if isinstance(value, Tensor)}
     scalars = {name: float(value) for name, value in args.items() if not isinstance(value, Tensor)}
     names = " ".join([*tensors, *scalars])
     result: Tensor = _fused_matmul_op(
-        _autocast(a), _autocast(b), epilogue, names, [*tensors.values()], [*scalars.values()], gated, out_dtype
+        _autocast(a),
+        _autocast(b),
+        epilogue,
+        names,
+        [*tensors.values()],
+        [*scalars.values()],
+        gated,
+        out_dtype,
     )
     return result
 
@@ -184,7 +199,7 @@ class Linear(torch.nn.Linear):
 def replace_linears(model: Module) -> Module:
     """Turns every torch.nn.Linear of a model into ours, in place, and returns the model.
 
-    Parameters, ties and hooks are kept. Subclasses of torch.nn.Linear have their own forward and are left alone.
+    Parameters, ties and hooks are kept. Subclasses have their own forward and are left alone.
     """
     for module in model.modules():
         if type(module) is torch.nn.Linear:

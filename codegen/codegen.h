@@ -19,6 +19,9 @@ typedef struct Program {
 /* Verifies and lowers. Fails by name on anything that the target lacks, shared memory included. */
 Program *codegen_lower(Arena *arena, const Module *tiles, const Target *target, bool line_info);
 
+/* Users' text as a name that every back end takes once a suffix keeps it from being a keyword. */
+const char *codegen_identifier(Arena *arena, const char *text);
+
 /* A whole PTX module: for people, the simulator and the driver's own compiler. */
 Text codegen_print_ptx(Arena *arena, const Program *program);
 

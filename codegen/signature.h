@@ -50,6 +50,14 @@ typedef struct SharedRegion {
     int rows, columns, swizzle_bytes, pitch_bytes;
 } SharedRegion;
 
+enum { SIGNATURE_MAX_GRID_STEPS = 128 };
+
+/* One op of the grid's expression. Its operands are earlier steps. */
+typedef struct GridStep {
+    const Node *node;
+    int operands[3];
+} GridStep;
+
 typedef struct Signature {
     const char *name; /* of the compiled function */
     const Module *module;
@@ -61,6 +69,8 @@ typedef struct Signature {
     TensorParameter *tensors;
     Slot *slots;
     SharedRegion *regions;
+    int grid_step_count;
+    GridStep *grid_steps; /* the last gives the result */
 } Signature;
 
 typedef union ScalarValue {

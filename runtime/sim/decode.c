@@ -7,13 +7,9 @@ static const Form *const tables[] = {
     sim_integer_forms, sim_float_forms,    sim_memory_forms, sim_control_forms, sim_lane_forms,
     sim_barrier_forms, sim_mbarrier_forms, sim_copy_forms,   sim_mma_forms,     sim_wgmma_forms};
 
-static const char *const word_names[WORD_COUNT] = {"",
 #define X(name) #name,
-                                                   ROUNDING_WORDS(X) COMPARISON_WORDS(X) OPERATION_WORDS(X)
-                                                       FLAG_WORDS(X)
+static const char *const word_names[WORD_COUNT] = {"", PLAIN_WORDS(X) "multicast::cluster", "L2::cache_hint"};
 #undef X
-                                                           "multicast::cluster",
-                                                   "L2::cache_hint"};
 
 static const struct {
     const char *name;

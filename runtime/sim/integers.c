@@ -47,14 +47,14 @@ static inline bool is_less(uint64_t a, uint64_t b, bool is_signed)
     }
 
 /* The same for an operator whose low bits do not depend on high ones. It also serves masks of predicates. */
-#define WRAPPING(name, operator)                                                                             \
+#define WRAPPING(name, symbol)                                                                               \
     static void run_##name(Warp *warp)                                                                       \
     {                                                                                                        \
         const uint64_t *a = operand_lanes(warp, 1), *b = operand_lanes(warp, 2);                             \
         if (warp->at->types[0] == PTX_PRED)                                                                  \
-            result_predicate(warp, 0, 0, operand_predicate(warp, 1) operator operand_predicate(warp, 2));    \
+            result_predicate(warp, 0, 0, operand_predicate(warp, 1) symbol operand_predicate(warp, 2));      \
         else                                                                                                 \
-            RESULT(warp, a[lane] operator b[lane]);                                                          \
+            RESULT(warp, a[lane] symbol b[lane]);                                                            \
     }
 
 static uint64_t clamp_signed(uint64_t value, int64_t least, int64_t most)

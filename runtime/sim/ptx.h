@@ -11,14 +11,15 @@ enum { WARP_LANES = 32, MAX_OPERANDS = 8, MAX_TYPES = 4 };
 enum { SHARED_START = 1024, SHARED_RANK_SHIFT = 24 };
 
 /* X(name, spelling, bits) */
-#define PTX_TYPES(X)                                                                                         \
-    X(B8, "b8", 8)                                                                                           \
-    X(B16, "b16", 16) X(B32, "b32", 32) X(B64, "b64", 64) X(U8, "u8", 8) X(U16, "u16", 16) X(U32, "u32", 32) \
-        X(U64, "u64", 64) X(S8, "s8", 8) X(S16, "s16", 16) X(S32, "s32", 32) X(S64, "s64", 64)               \
-            X(F16, "f16", 16) X(BF16, "bf16", 16) X(E4M3, "e4m3", 8) X(E5M2, "e5m2", 8)                      \
-                X(F16X2, "f16x2", 32) X(BF16X2, "bf16x2", 32) X(E4M3X2, "e4m3x2", 16)                        \
-                    X(E5M2X2, "e5m2x2", 16) X(TF32, "tf32", 32) X(F32, "f32", 32) X(F64, "f64", 64)          \
-                        X(PRED, "pred", 1)
+/* clang-format off */
+#define PTX_TYPES(X) \
+    X(B8, "b8", 8) X(B16, "b16", 16) X(B32, "b32", 32) X(B64, "b64", 64) \
+    X(U8, "u8", 8) X(U16, "u16", 16) X(U32, "u32", 32) X(U64, "u64", 64) \
+    X(S8, "s8", 8) X(S16, "s16", 16) X(S32, "s32", 32) X(S64, "s64", 64) \
+    X(F16, "f16", 16) X(BF16, "bf16", 16) X(E4M3, "e4m3", 8) X(E5M2, "e5m2", 8) \
+    X(F16X2, "f16x2", 32) X(BF16X2, "bf16x2", 32) X(E4M3X2, "e4m3x2", 16) X(E5M2X2, "e5m2x2", 16) \
+    X(TF32, "tf32", 32) X(F32, "f32", 32) X(F64, "f64", 64) X(PRED, "pred", 1)
+/* clang-format on */
 
 typedef enum PtxType {
 #define X(name, spelling, bits) PTX_##name,
@@ -66,24 +67,25 @@ static inline PtxType ptx_element(PtxType type)
 #define FLOAT_TYPES (HALF_TYPES | WIDE_FLOAT_TYPES)
 
 /* The modifiers that change what an instruction does here. A form may accept others, as hints. */
+/* clang-format off */
 #define ROUNDING_WORDS(X) X(rn) X(rna) X(rz) X(rm) X(rp) X(rni) X(rzi) X(rmi) X(rpi)
-#define COMPARISON_WORDS(X)                                                                                  \
-    X(eq)                                                                                                    \
-    X(ne) X(lt) X(le) X(gt) X(ge) X(lo) X(ls) X(hi) X(hs) X(equ) X(neu) X(ltu) X(leu) X(gtu) X(geu) X(num)   \
-        X(nan)
-#define OPERATION_WORDS(X)                                                                                   \
-    X(add)                                                                                                   \
-    X(min) X(max) X(and) X(or) X(xor) X(inc) X(dec) X(cas) X(exch) X(popc) X(up) X(down) X(bfly) X(idx)      \
-        X(all) X(any) X(uni) X(ballot) X(finite) X(infinite) X(number) X(notanumber) X(normal) X(subnormal)
-#define FLAG_WORDS(X)                                                                                        \
-    X(sat)                                                                                                   \
-    X(satfinite) X(ftz) X(relu) X(NaN) X(approx) X(full) X(wide) X(clamp) X(shiftamt) X(to) X(trans)         \
-        X(parity) X(expect_tx) X(noinc) X(cg) X(relaxed) X(acquire) X(release) X(volatile)
+#define COMPARISON_WORDS(X) \
+    X(eq) X(ne) X(lt) X(le) X(gt) X(ge) X(lo) X(ls) X(hi) X(hs) \
+    X(equ) X(neu) X(ltu) X(leu) X(gtu) X(geu) X(num) X(nan)
+#define OPERATION_WORDS(X) \
+    X(add) X(min) X(max) X(and) X(or) X(xor) X(inc) X(dec) X(cas) X(exch) \
+    X(up) X(down) X(bfly) X(idx) X(all) X(any) X(uni) \
+    X(finite) X(infinite) X(number) X(notanumber) X(normal) X(subnormal)
+#define FLAG_WORDS(X) \
+    X(sat) X(satfinite) X(ftz) X(relu) X(NaN) X(approx) X(clamp) X(shiftamt) X(to) X(trans) \
+    X(parity) X(expect_tx) X(noinc) X(cg) X(relaxed) X(acquire) X(release) X(volatile)
+#define PLAIN_WORDS(X) ROUNDING_WORDS(X) COMPARISON_WORDS(X) OPERATION_WORDS(X) FLAG_WORDS(X)
+/* clang-format on */
 
 typedef enum Word {
     WORD_NONE,
 #define X(name) WORD_##name,
-    ROUNDING_WORDS(X) COMPARISON_WORDS(X) OPERATION_WORDS(X) FLAG_WORDS(X)
+    PLAIN_WORDS(X)
 #undef X
         WORD_multicast,
     WORD_cache_hint,
@@ -154,16 +156,16 @@ typedef struct Instruction {
 } Instruction;
 
 /* X(name, spelling); three in a row are x, y and z. */
-#define SPECIAL_VECTORS(X)                                                                                   \
-    X(TID, "%tid")                                                                                           \
-    X(NTID, "%ntid") X(CTAID, "%ctaid") X(NCTAID, "%nctaid") X(CLUSTERID, "%clusterid")                      \
-        X(NCLUSTERID, "%nclusterid") X(CLUSTER_CTAID, "%cluster_ctaid") X(CLUSTER_NCTAID, "%cluster_nctaid")
-#define SPECIAL_SCALARS(X)                                                                                   \
-    X(LANEID, "%laneid")                                                                                     \
-    X(WARPID, "%warpid") X(SMID, "%smid") X(NSMID, "%nsmid") X(CLUSTER_CTARANK, "%cluster_ctarank")          \
-        X(CLUSTER_NCTARANK, "%cluster_nctarank") X(LANEMASK_EQ, "%lanemask_eq")                              \
-            X(LANEMASK_LT, "%lanemask_lt") X(LANEMASK_LE, "%lanemask_le") X(LANEMASK_GT, "%lanemask_gt")     \
-                X(LANEMASK_GE, "%lanemask_ge") X(DYNAMIC_SIZE, "%dynamic_smem_size")
+/* clang-format off */
+#define SPECIAL_VECTORS(X) \
+    X(TID, "%tid") X(NTID, "%ntid") X(CTAID, "%ctaid") X(NCTAID, "%nctaid") X(CLUSTERID, "%clusterid") \
+    X(NCLUSTERID, "%nclusterid") X(CLUSTER_CTAID, "%cluster_ctaid") X(CLUSTER_NCTAID, "%cluster_nctaid")
+#define SPECIAL_SCALARS(X) \
+    X(LANEID, "%laneid") X(WARPID, "%warpid") X(SMID, "%smid") X(NSMID, "%nsmid") \
+    X(CLUSTER_CTARANK, "%cluster_ctarank") X(CLUSTER_NCTARANK, "%cluster_nctarank") \
+    X(LANEMASK_EQ, "%lanemask_eq") X(LANEMASK_LT, "%lanemask_lt") X(LANEMASK_LE, "%lanemask_le") \
+    X(LANEMASK_GT, "%lanemask_gt") X(LANEMASK_GE, "%lanemask_ge") X(DYNAMIC_SIZE, "%dynamic_smem_size")
+/* clang-format on */
 
 typedef enum PresetKind {
 #define X(name, spelling) PRESET_##name,

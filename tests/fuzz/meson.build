@@ -1,5 +1,6 @@
 # NAME.c is a target and NAME/ holds its seeds. 'sources' adds files from outside the library.
 fuzz_targets = {
+  'ptx': {'rounds': 20000},
   'epilogue': {'rounds': 20000},
   'tile': {'rounds': 5000},
   'cache_entry': {},

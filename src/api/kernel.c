@@ -189,6 +189,7 @@ tg_status tg_kernel_launch(tg_kernel *kernel, const tg_arg *args, int arg_count,
         return NO_KERNEL;
     Launch launch;
     launch.signature = kernel_signature(kernel);
+    launch.multiply_adds = 0;
     RETURN_IF_FAILED(bind_by_name(launch.signature, args, arg_count, &launch.bindings));
     Device device;
     RETURN_IF_FAILED(device_enter(&device, kernel->sim, stream, 0));

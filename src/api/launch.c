@@ -217,6 +217,7 @@ tg_status launch_submit(const Launch *launch, const Device *device, tg_stream st
             regions[i] = region_of(&view);
         }
         sim_declare_regions(regions, signature->tensor_count);
+        sim_expect_work(launch->multiply_adds);
     }
     return device_code_launch(launch->code, launch->blocks, parameters, signature->dependent_launch, stream);
 }

@@ -10,6 +10,7 @@ typedef struct Launch {
     const Signature *signature;
     DeviceCode *code;
     Bindings bindings;
+    double multiply_adds; /* for the simulator's estimate of its time; 0 if unknown */
     unsigned blocks;
 } Launch;
 

@@ -123,6 +123,7 @@ tg_status route_launch(Route *route, const Device *device, const tg_problem *pro
 {
     Launch launches[STRATEGY_MAX_STEPS];
     int count = route->strategy.step_count;
+    double multiply_adds = (double)(problem->m * problem->n) * (double)(problem->k * problem->batch);
     for (int i = 0; i < count; i++) {
         tg_kernel *kernel = &route->kernels[i];
         Launch *launch = &launches[i];
@@ -130,6 +131,7 @@ tg_status route_launch(Route *route, const Device *device, const tg_problem *pro
             RETURN_IF_FAILED(executable_load(kernel->executable, device, &kernel->costs));
         launch->signature = kernel_signature(kernel);
         launch->code = executable_code(kernel->executable, device);
+        launch->multiply_adds = i == route->strategy.main_step ? multiply_adds : 0;
         strategy_bind(route->request, &route->strategy, i, problem, workspace, &launch->bindings);
         RETURN_IF_FAILED(launch_prepare(launch, device));
     }

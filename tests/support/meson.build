@@ -3,3 +3,4 @@ support_dep = declare_dependency(link_with: static_library('test-support', 'supp
 
 # Not named libnvrtc, so that no search finds it.
 standin_nvrtc = shared_library('standin-nvrtc', 'nvrtc.c', soversion: '13')
+subdir('libcuda')

@@ -1,0 +1,245 @@
+/* What the library asks of the driver, as the stand-in sees it, and what it does with a poor toolchain. */
+#include <stdlib.h>
+
+#include "runtime/device.h"
+#include "sample.h"
+#include "standin_cuda.h"
+#include "support.h"
+
+static const Driver *driver;
+static DriverContext primary;
+
+static int with_dumps(void **state)
+{
+    int result = enter_scratch_folder(state);
+    set_variable("TILEGEN_DUMP_DIR", scratch_path("dumps")); /* where the stand-in finds a cubin's PTX */
+    tg_matmul_forget();
+    return result;
+}
+#define driver_test(test) cmocka_unit_test_setup_teardown(test, with_dumps, leave_scratch_folder)
+
+static void require_right(const tg_config *config, bool from_cubin)
+{
+    Sample sample = sample_create(tg_problem_init(TG_F16, 32, 32, 32), driver);
+    REQUIRE(tg_matmul(&sample.problem, config, NULL) == TG_OK);
+    REQUIRE(sample_is_right(&sample, NULL));
+    REQUIRE(standin_cuda.last_launch.from_cubin == from_cubin);
+    sample_destroy(&sample);
+}
+
+static void require_refused(const tg_config *config, tg_status status, const char *words)
+{
+    tg_problem problem = tg_problem_init(TG_F16, 32, 32, 32);
+    tg_plan *plan;
+    REQUIRE(tg_plan_create(&plan, &problem, config) == status && !plan);
+    REQUIRE(strstr(tg_last_error(), words));
+}
+
+/* ---- Toolchains, each in a process that has not yet opened the driver ---- */
+
+static void meet_broken_drivers(void)
+{
+    standin_cuda.init_result = DRIVER_STUB_LIBRARY;
+    require_refused(NULL, TG_ERROR_UNAVAILABLE, "stubs folder");
+    standin_cuda.init_result = DRIVER_NO_DEVICE;
+    require_refused(NULL, TG_ERROR_UNAVAILABLE, "CUDA_VISIBLE_DEVICES");
+    standin_cuda.init_result = DRIVER_MISMATCH;
+    require_refused(NULL, TG_ERROR_UNAVAILABLE, "reboot");
+
+    tg_problem problem = tg_problem_init(TG_F16, 32, 32, 32);
+    tg_kernel *kernel;
+    tg_kernel_info info = {.size = sizeof info};
+    REQUIRE(tg_kernel_from_problem(&kernel, &problem, NULL) == TG_OK &&
+            tg_kernel_get_info(kernel, &info) == TG_OK);
+    REQUIRE(strcmp(info.arch, "sm_90a") == 0);
+
+    standin_cuda.init_result = DRIVER_OK;
+    driver = enter_gpu(&primary);
+    require_right(NULL, true);
+}
+
+static void a_broken_driver_is_named_and_tried_again(void **state)
+{
+    (void)state;
+    assert_child_succeeds(start_child(meet_broken_drivers));
+}
+
+static void run_ptx_but_not_cuda_c(void)
+{
+    driver = enter_gpu(&primary);
+    require_right(NULL, false);
+    require_refused(&(tg_config){.size = sizeof(tg_config), .backend = TG_BACKEND_CUDA}, TG_ERROR_UNAVAILABLE,
+                    "pip install nvidia-cuda-nvrtc");
+}
+
+static void with_no_nvrtc_the_driver_compiles(void **state)
+{
+    (void)state;
+    set_variable("TILEGEN_NVRTC", scratch_path("libnvrtc.so.13"));
+    assert_child_succeeds(start_child(run_ptx_but_not_cuda_c));
+}
+
+static void with_nvrtc_newer_than_the_driver_the_driver_compiles(void **state)
+{
+    (void)state;
+    write_file(scratch_path("libnvrtc.so.13"), "", 0);
+    set_variable("TILEGEN_NVRTC", scratch_path("libnvrtc.so.13"));
+    standin_cuda.version = 12040;
+    int child = start_child(run_ptx_but_not_cuda_c);
+    standin_cuda.version = 13000;
+    assert_child_succeeds(child);
+}
+
+static void multiply_with_no_pools(void)
+{
+    standin_cuda.no_pools = true;
+    driver = enter_gpu(&primary);
+    Sample sample = sample_create(workspace_problem(), driver);
+    tg_config config = workspace_config();
+    int allocations = standin_cuda.allocations;
+    REQUIRE(tg_matmul(&sample.problem, &config, NULL) == TG_OK && sample_is_right(&sample, NULL));
+    REQUIRE(standin_cuda.allocations == allocations);
+}
+
+static void a_gpu_with_no_memory_pools_needs_none(void **state)
+{
+    (void)state;
+    assert_child_succeeds(start_child(multiply_with_no_pools));
+}
+
+static void plan_with_no_context(void)
+{
+    tg_problem problem = tg_problem_init(TG_F16, 32, 32, 32);
+    tg_plan *plan;
+    for (int i = 0; i < 3; i++) {
+        REQUIRE(tg_plan_create(&plan, &problem, NULL) == TG_OK);
+        REQUIRE(standin_cuda_context_depth() == 0 && standin_cuda.primary_retains[0] == 1);
+        tg_plan_destroy(plan);
+    }
+    REQUIRE(standin_cuda.loads == 1 && standin_cuda.inits == 1);
+}
+
+static void with_no_context_the_primary_one_is_borrowed(void **state)
+{
+    (void)state;
+    assert_child_succeeds(start_child(plan_with_no_context));
+}
+
+/* ---- With the driver open ---- */
+
+static void an_older_target_runs_as_ptx_and_a_newer_is_refused(void **state)
+{
+    (void)state;
+    require_right(&(tg_config){.size = sizeof(tg_config), .arch = "sm_80"}, false);
+    require_right(&(tg_config){.size = sizeof(tg_config), .arch = "sm_90"}, true);
+    require_refused(&(tg_config){.size = sizeof(tg_config), .arch = "sm_100"}, TG_ERROR_INPUT,
+                    "which is sm_90");
+}
+
+static void launch_in(DriverContext context, const tg_plan *plan, tg_problem problem)
+{
+    DriverContext after;
+    assert_int_equal(driver->context_push(context), DRIVER_OK);
+    Sample sample = sample_create(problem, driver);
+    assert_ok(plan ? tg_plan_launch(plan, &sample.problem, NULL, 0, NULL)
+                   : tg_matmul(&sample.problem, NULL, NULL));
+    assert_true(sample_is_right(&sample, NULL));
+    sample_destroy(&sample);
+    assert_ptr_equal(standin_cuda.last_launch.context, context);
+    assert_int_equal(standin_cuda_context_depth(), 2);
+    assert_int_equal(driver->context_pop(&after), DRIVER_OK);
+    assert_ptr_equal(after, context);
+}
+
+static void work_goes_to_the_callers_context(void **state)
+{
+    (void)state;
+    tg_problem problem = tg_problem_init(TG_F16, 32, 32, 32);
+    tg_plan *plan;
+    assert_ok(tg_plan_create(&plan, &problem, NULL));
+    DriverContext second = standin_cuda_create_context(0), other_gpu = standin_cuda_create_context(1), popped;
+    for (int round = 0; round < 2; round++) {
+        launch_in(second, plan, problem);
+        launch_in(primary, plan, problem);
+        launch_in(second, NULL, problem);
+        launch_in(other_gpu, NULL, problem);
+        standin_cuda_reset_context(second);
+    }
+    Sample sample = sample_create(problem, driver);
+    driver->context_push(other_gpu);
+    assert_fails(tg_plan_launch(plan, &sample.problem, NULL, 0, NULL), TG_ERROR_INPUT, "is on an sm_86");
+    driver->context_pop(&popped);
+    sample_destroy(&sample);
+    tg_plan_destroy(plan);
+}
+
+static void a_launch_has_the_stream_and_the_attributes(void **state)
+{
+    (void)state;
+    Sample sample = sample_create(tg_problem_init(TG_F16, 256, 64, 64), driver);
+    tg_stream stream;
+    assert_int_equal(driver->stream_create(&stream, 0), DRIVER_OK);
+    tg_config config = {
+        .size = sizeof config, .recipe = TG_RECIPE_WGMMA, .cluster_m = 2, .cluster_n = 1, .split_k = 1};
+    for (int dependent = 0; dependent < 2; dependent++) {
+        config.dependent_launch = dependent ? TG_ON : TG_OFF;
+        assert_ok(tg_matmul(&sample.problem, &config, stream));
+        assert_true(sample_is_right(&sample, stream));
+        const StandinLaunch *launch = &standin_cuda.last_launch;
+        assert_true(launch->config.stream == stream && launch->cluster_size == 2 &&
+                    launch->dependent == dependent);
+    }
+    driver->stream_destroy(stream);
+    sample_destroy(&sample);
+}
+
+static void after_preparing_no_size_compiles(void **state)
+{
+    (void)state;
+    tg_problem layer = tg_problem_init(TG_E4M3, 1, 512, 1024);
+    layer.trans_b = 1;
+    standin_cuda.idle = true;
+    set_variable("TILEGEN_NVRTC", scratch_path("none"));
+    int loads = standin_cuda.loads, launches = standin_cuda.launches;
+    assert_ok(tg_matmul_prepare(&layer, 1, 9000, NULL));
+    assert_true(standin_cuda.loads > loads && standin_cuda.launches == launches);
+    loads = standin_cuda.loads;
+    layer.a = pointer_from_device(1 << 20), layer.b = pointer_from_device(2 << 20),
+    layer.d = pointer_from_device(3 << 20);
+    for (layer.m = 1; layer.m <= 9000; layer.m++)
+        assert_ok(tg_matmul(&layer, NULL, NULL));
+    assert_true(standin_cuda.loads == loads && standin_cuda.launches >= launches + 9000);
+    standin_cuda.idle = false;
+}
+
+static void the_probe_lists_the_gpus(void **state)
+{
+    (void)state;
+    char line[256];
+    assert_ok(tg_probe(TG_DRIVER, line, sizeof line));
+    assert_contains(line, "CUDA 13.0; GPU 0: Stand-in GPU A, sm_90");
+    assert_contains(line, "GPU 1: Stand-in GPU B, sm_86");
+    assert_ok(tg_probe(TG_DRIVER, line, 5));
+    assert_string_equal(line, "CUDA");
+}
+
+int main(void)
+{
+    const struct CMUnitTest before_the_driver[] = {
+        driver_test(a_broken_driver_is_named_and_tried_again),
+        driver_test(with_no_nvrtc_the_driver_compiles),
+        driver_test(with_nvrtc_newer_than_the_driver_the_driver_compiles),
+        driver_test(a_gpu_with_no_memory_pools_needs_none),
+        driver_test(with_no_context_the_primary_one_is_borrowed),
+    };
+    const struct CMUnitTest tests[] = {
+        driver_test(an_older_target_runs_as_ptx_and_a_newer_is_refused),
+        driver_test(work_goes_to_the_callers_context),
+        driver_test(a_launch_has_the_stream_and_the_attributes),
+        driver_test(after_preparing_no_size_compiles),
+        driver_test(the_probe_lists_the_gpus),
+    };
+    int failures = cmocka_run_group_tests(before_the_driver, NULL, NULL);
+    driver = enter_gpu(&primary);
+    return failures + cmocka_run_group_tests(tests, NULL, NULL);
+}

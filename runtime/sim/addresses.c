@@ -9,6 +9,7 @@ struct Bounds {
     const SimRegion *region;
     uint64_t start, extent, run;
     uint64_t outer_count, outer_step, inner_count, inner_step;
+    bool contested; /* it overlaps a writable region */
 };
 
 uint64_t generic_window(Space space)
@@ -49,6 +50,10 @@ void bounds_prepare(Launch *launch)
         if (bounds->inner_count == 1 || bounds->outer_count == 1)
             absorb(bounds, &bounds->outer_count, &bounds->outer_step);
     }
+    for (Bounds *a = launch->bounds, *end = a + launch->region_count; a < end; a++)
+        for (const Bounds *b = launch->bounds; b < end; b++)
+            a->contested |=
+                b->region->writable && a->start < b->start + b->extent && b->start < a->start + a->extent;
 }
 
 uint64_t bounds_writable_bytes(const Launch *launch)
@@ -94,33 +99,30 @@ static uint64_t distance_to(const Bounds *bounds, uint64_t address)
     return address - bounds->start < bounds->extent ? 0 : address - bounds->start - bounds->extent + 1;
 }
 
-_Noreturn static void fault_outside(Warp *warp, uint32_t lane, uint64_t address, uint64_t bytes, bool writes)
+const char *bounds_describe(const Launch *launch, uint64_t address)
 {
-    const Launch *launch = warp->launch;
     const Bounds *nearest = NULL;
     Text text = text_new(launch->arena);
     for (const Bounds *bounds = launch->bounds; bounds < launch->bounds + launch->region_count; bounds++)
         if (!nearest || distance_to(bounds, address) < distance_to(nearest, address))
             nearest = bounds;
-    text_format(&text, "out-of-bounds %s of %llu bytes at global address %#llx", writes ? "write" : "read",
-                (unsigned long long)bytes, (unsigned long long)address);
-    if (nearest) {
-        const SimRegion *region = nearest->region;
-        text_format(&text, ", which is offset %lld from %s (", (long long)(address - nearest->start),
-                    region->name);
-        if (region->count > 1)
-            text_format(&text, "%llu matrices, %llu bytes apart, of ", (unsigned long long)region->count,
-                        (unsigned long long)region->stride);
-        if (region->rows > 1)
-            text_format(&text, "%llu rows, %llu bytes apart, of ", (unsigned long long)region->rows,
-                        (unsigned long long)region->pitch);
-        text_format(&text, "%llu bytes%s)", (unsigned long long)region->row_bytes,
-                    region->writable ? "" : ", read-only");
-    }
-    warp_fault(warp, 1u << lane, "%s", text.data);
+    text_format(&text, "global address %#llx", (unsigned long long)address);
+    if (!nearest)
+        return text.data;
+    const SimRegion *region = nearest->region;
+    text_format(&text, ", offset %lld from %s (", (long long)(address - nearest->start), region->name);
+    if (region->count > 1)
+        text_format(&text, "%llu matrices, %llu bytes apart, of ", (unsigned long long)region->count,
+                    (unsigned long long)region->stride);
+    if (region->rows > 1)
+        text_format(&text, "%llu rows, %llu bytes apart, of ", (unsigned long long)region->rows,
+                    (unsigned long long)region->pitch);
+    text_format(&text, "%llu bytes%s)", (unsigned long long)region->row_bytes,
+                region->writable ? "" : ", read-only");
+    return text.data;
 }
 
-static uint8_t *global_bytes(Warp *warp, uint32_t lane, uint64_t address, uint64_t bytes, bool writes)
+static Place global_place(Warp *warp, uint32_t lane, uint64_t address, uint64_t bytes, bool writes)
 {
     Launch *launch = warp->launch;
     if (launch->dependent && !warp->view[launch->view_size - 1])
@@ -131,11 +133,14 @@ static uint8_t *global_bytes(Warp *warp, uint32_t lane, uint64_t address, uint64
         const Bounds *bounds = &launch->bounds[launch->recent_bounds];
         if (contains(bounds, address, bytes) && (!writes || bounds->region->writable)) {
             *(writes ? &launch->stats.global_written_bytes : &launch->stats.global_read_bytes) += bytes;
-            return (uint8_t *)bounds->region->base + (address - bounds->start);
+            return (Place){.bytes = (uint8_t *)bounds->region->base + (address - bounds->start),
+                           .contested = bounds->contested};
         }
-        launch->recent_bounds = (launch->recent_bounds + 1) % launch->region_count;
+        if (++launch->recent_bounds == launch->region_count)
+            launch->recent_bounds = 0;
     }
-    fault_outside(warp, lane, address, bytes, writes);
+    warp_fault(warp, 1u << lane, "out-of-bounds %s of %llu bytes at %s", writes ? "write" : "read",
+               (unsigned long long)bytes, bounds_describe(launch, address));
 }
 
 Place place_in_block(Warp *warp, uint32_t lane, Block *block, uint64_t offset, uint64_t bytes, int alignment)
@@ -153,7 +158,7 @@ Place place_in_block(Warp *warp, uint32_t lane, Block *block, uint64_t offset, u
                    "access to the shared memory of block %d of the cluster, which has exited; end with a "
                    "cluster barrier",
                    block->rank);
-    return (Place){block->shared + offset, block, (uint32_t)offset};
+    return (Place){block->shared + offset, block, (uint32_t)offset, false};
 }
 
 static Place shared_place(Warp *warp, uint32_t lane, Space space, uint32_t address, uint64_t bytes,
@@ -183,7 +188,7 @@ Place place_of(Warp *warp, uint32_t lane, Space space, uint64_t address, uint64_
         warp_fault(warp, 1u << lane, "misaligned access: the %s address %#llx is not a multiple of %d", name,
                    (unsigned long long)address, alignment);
     if (space == SPACE_GLOBAL)
-        return (Place){.bytes = global_bytes(warp, lane, address, bytes, writes)};
+        return global_place(warp, lane, address, bytes, writes);
     uint64_t size = (uint64_t)(space == SPACE_LOCAL ? program->local_bytes : program->parameter_bytes);
     if (address > size || bytes > size - address)
         warp_fault(warp, 1u << lane,

@@ -134,9 +134,15 @@ void barriers_note_exit(Warp *warp)
 
 /* ---- Fences ---- */
 
+/* One for the block alone adds nothing to what barriers order. */
 static void run_fence(Warp *warp)
 {
-    order_release(warp, warp->lanes, warp->fenced_view);
+    if (warp->at->has[WORD_cta])
+        return;
+    if (!warp->at->has[WORD_release])
+        view_join(warp->launch, warp->view, warp->unfenced_view);
+    if (!warp->at->has[WORD_acquire])
+        order_release(warp, warp->lanes, warp->fenced_view);
 }
 
 static void run_proxy_fence(Warp *warp)

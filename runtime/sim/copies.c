@@ -3,6 +3,15 @@
 #include "runtime/sim/machine.h"
 #include "runtime/sim/tensor_map.h"
 
+/* In global memory, a copy counts as over when it is issued. */
+static void get(Warp *warp, uint32_t lane, uint64_t address, uint8_t *to, uint32_t bytes, int alignment)
+{
+    Place from = place_of(warp, lane, SPACE_GLOBAL, address, bytes, alignment, false);
+    if (from.contested)
+        races_check(warp, 1u << lane, from, bytes, access_plain(warp, 1u << lane, false));
+    memcpy(to, from.bytes, bytes);
+}
+
 /* ---- cp.async ---- */
 
 static void run_cp_async(Warp *warp)
@@ -22,10 +31,7 @@ static void run_cp_async(Warp *warp)
                     access_async(warp, 1u << lane, true, CHANNEL_CP_ASYNC, &warp->cp_async));
         memset(to.bytes, 0, size);
         if (read)
-            memcpy(to.bytes,
-                   place_of(warp, lane, SPACE_GLOBAL, operand_address(warp, 1, lane), read, (int)size, false)
-                       .bytes,
-                   read);
+            get(warp, lane, operand_address(warp, 1, lane), to.bytes, read, (int)size);
         offsets[lane] = to.offset;
     }
     count_bank_conflicts(warp->launch, offsets, warp->lanes, (int)size);
@@ -105,10 +111,15 @@ static void deliver(Warp *warp, const Targets *targets, uint32_t bytes)
 static void put(Warp *warp, uint32_t lane, uint64_t address, const uint8_t *data, uint32_t bytes,
                 PtxType type)
 {
-    uint8_t *to = place_of(warp, lane, SPACE_GLOBAL, address, bytes, CHUNK_BYTES, true).bytes;
+    Place place = place_of(warp, lane, SPACE_GLOBAL, address, bytes, CHUNK_BYTES, true);
+    uint8_t *to = place.bytes;
+    Access access = access_plain(warp, 1u << lane, true);
+    access.atomic = warp->at->operation != WORD_NONE;
+    access.redundant = !access.atomic && memcmp(to, data, bytes) == 0;
+    races_check(warp, 1u << lane, place, bytes, access);
     uint32_t size = (uint32_t)ptx_bits(type) / 8;
     launch_note_progress(warp->launch);
-    if (!warp->at->operation) {
+    if (!access.atomic) {
         memcpy(to, data, bytes);
         return;
     }
@@ -268,8 +279,7 @@ static void run_tensor_load(Warp *warp)
             uint8_t *chunk = to.block->shared + swizzled(to.offset + offset, box.map.swizzle_width);
             memset(chunk, box.map.fills_with_nan ? 0xff : 0, CHUNK_BYTES);
             if (inside)
-                memcpy(chunk, place_of(warp, lane, SPACE_GLOBAL, address, inside, CHUNK_BYTES, false).bytes,
-                       inside);
+                get(warp, lane, address, chunk, inside, CHUNK_BYTES);
             if (box.map.type == PTX_TF32)
                 round_to_tf32(chunk);
         }

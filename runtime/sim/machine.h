@@ -33,8 +33,8 @@ typedef enum Channel {
     CHANNEL_MBARRIER = CHANNEL_COUNT /* counts the phases of an mbarrier, not of a thread */
 } Channel;
 
-/* A vector clock: how far each channel of each thread in the cluster is known to have come, then each
- * mbarrier, and last whether the grid before has finished. */
+/* A vector clock: how far each channel of each thread in the cluster is known to have come; then each
+ * mbarrier; then each warp that runs at once in the grid; and last whether the grid before has finished. */
 typedef int32_t *View;
 
 /* Some lanes' access to shared memory. It is over once their clocks, from `slot` on, have reached `time`. */
@@ -122,7 +122,10 @@ typedef struct Warp {
     const Instruction *at;
     uint32_t lanes;
 
-    View view, fenced_view; /* what all lanes know; what the latest memory fence released */
+    View view;          /* what all lanes know */
+    View fenced_view;   /* what the latest memory fence released */
+    View unfenced_view; /* what the next one will acquire */
+    int32_t grid_clock; /* counted on from block to block */
     int32_t clocks[CHANNEL_COUNT][WARP_LANES];
     Groups cp_async, bulk, wgmma;
 
@@ -162,7 +165,9 @@ typedef struct Block {
 } Block;
 
 typedef struct Cluster {
-    int index; /* among those that run at once */
+    int index;       /* among those that run at once */
+    uint64_t number; /* in the grid */
+    bool has_seen_flag;
     uint32_t id[3];
     Block *blocks;
     Warp *warps;
@@ -181,6 +186,7 @@ typedef struct Landing {
 } Landing;
 
 typedef struct Bounds Bounds;
+typedef struct Page Page;
 typedef struct MatrixProduct MatrixProduct;
 
 typedef struct Launch {
@@ -197,10 +203,12 @@ typedef struct Launch {
     int region_count;
     double expected_work, work; /* multiply-adds */
 
-    int block_threads, block_warps, cluster_blocks, cluster_warps, shared_end, view_size;
+    int block_threads, block_warps, cluster_blocks, cluster_warps, shared_end;
+    int view_size, grid_slots;
     uint8_t *parameters;
     Bounds *bounds;
     int recent_bounds;
+    Page **pages;
     MatrixProduct *product;
 
     Cluster *clusters;
@@ -216,6 +224,7 @@ typedef struct Launch {
 /* Runs a launch whose fields down to `work` are set. */
 void launch_run(Launch *launch);
 
+void launch_block_id(const Launch *launch, uint64_t cluster, int rank, uint32_t id[3]);
 int launch_blocks_per_sm(const Card *card, int threads, int shared_bytes);
 int launch_resident_clusters(const Card *card, int sm_count, int threads, int shared_bytes,
                              int cluster_blocks);
@@ -242,9 +251,23 @@ static inline void warp_signal(Warp *warp)
 
 _Noreturn void warp_fault(const Warp *warp, uint32_t lanes, const char *format, ...) PRINTF_LIKE(3);
 
-/* The same, with the other party to the fault. */
-_Noreturn void warp_fault_with(const Warp *warp, uint32_t lanes, const char *role, const Access *other,
-                               const char *format, ...) PRINTF_LIKE(5);
+/* The other party to a fault. */
+typedef struct Party {
+    uint64_t cluster;
+    int warp; /* in the cluster */
+    uint32_t lanes;
+    int instruction;
+} Party;
+
+static inline Party party_of(const Warp *warp, const Access *access)
+{
+    bool whole_warp = access->channel == CHANNEL_WGMMA || access->channel == CHANNEL_MBARRIER;
+    return (Party){warp->cluster->number, access->warp, whole_warp ? ALL_LANES : access->lanes,
+                   access->instruction};
+}
+
+_Noreturn void warp_fault_with(const Warp *warp, uint32_t lanes, Party other, const char *format, ...)
+    PRINTF_LIKE(4);
 _Noreturn void launch_report_deadlock(const Launch *launch);
 
 /* ---- Operands ---- */
@@ -334,10 +357,14 @@ typedef struct Place {
     uint8_t *bytes;
     Block *block;    /* if it is in shared memory */
     uint32_t offset; /* there */
+    bool contested;  /* it is global memory that the kernel may write */
 } Place;
 
 void bounds_prepare(Launch *launch);
 uint64_t bounds_writable_bytes(const Launch *launch);
+
+/* "offset 8 from A", with A's shape. */
+const char *bounds_describe(const Launch *launch, uint64_t address);
 
 /* Checks bounds and alignment. */
 Place place_of(Warp *warp, uint32_t lane, Space space, uint64_t address, uint64_t bytes, int alignment,
@@ -377,12 +404,24 @@ void groups_wait(Warp *warp, Groups *groups, Channel channel, uint64_t pending);
 Access access_plain(const Warp *warp, uint32_t lanes, bool writes);
 Access access_async(const Warp *warp, uint32_t lanes, bool writes, Channel channel, const Groups *groups);
 
-/* Faults on a race or a read of unwritten bytes, and remembers the access. `lanes` issue it. Only shared
- * memory is watched. */
+/* Faults on a race or a read of unwritten bytes, and remembers the access. `lanes` issue it. */
 void races_check(Warp *warp, uint32_t lanes, Place place, uint32_t bytes, Access access);
 
 /* As the last warp of a block exits. */
 void races_check_exit(Warp *warp);
+
+/* ---- global_races.c ---- */
+
+static inline int grid_index(const Warp *warp)
+{
+    return warp->cluster->index * warp->launch->cluster_warps + warp->cluster_index;
+}
+
+void global_races_check(Warp *warp, uint32_t lanes, const uint8_t *start, uint32_t bytes, Access access);
+
+/* For the running instruction, which is volatile, atomic or has an order of its own. */
+void global_flag_write(Warp *warp, const uint8_t *address);
+void global_flag_read(Warp *warp, const uint8_t *address);
 
 /* ---- barriers.c and mbarriers.c ---- */
 

@@ -39,7 +39,7 @@ Mbarrier *mbarrier_at(Warp *warp, uint32_t lane, Place place)
                    "will be, a barrier must come between",
                    place.offset - SHARED_START, place.block->rank);
     if (!order_is_after(warp, 1u << lane, &mbarrier->init))
-        warp_fault_with(warp, 1u << lane, "and", &mbarrier->init,
+        warp_fault_with(warp, 1u << lane, party_of(warp, &mbarrier->init),
                         "race on the mbarrier at shared offset %u: this use is not ordered after its init; a "
                         "barrier must come between them",
                         place.offset - SHARED_START);
@@ -118,10 +118,10 @@ static void complete_if_ready(Warp *warp, Mbarrier *mbarrier)
         return;
     for (int i = 0; i < launch->landing_count && mbarrier->copies_in_flight; i++) {
         const Landing *landing = &launch->landings[i];
-        Access copy = {.instruction = (int)(landing->instruction - launch->program->instructions),
-                       .warp = (uint16_t)landing->warp->cluster_index};
+        Party copy = {warp->cluster->number, landing->warp->cluster_index, 0,
+                      (int)(landing->instruction - launch->program->instructions)};
         if (landing->mbarrier == mbarrier)
-            warp_fault_with(warp, 0, "and", &copy,
+            warp_fault_with(warp, 0, copy,
                             "the mbarrier at shared offset %u completes its phase without the %d bytes of "
                             "the copy below; expect_tx must count them",
                             mbarrier->offset - SHARED_START, landing->bytes);

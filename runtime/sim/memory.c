@@ -9,14 +9,14 @@ static bool is_strong(const Instruction *at)
 /* One instruction's place in memory for each lane. */
 typedef struct Request {
     Place places[WARP_LANES];
-    uint32_t shared_lanes;
+    uint32_t shared_lanes, contested_lanes;
     int element_bytes, bytes;
 } Request;
 
 static void locate(Warp *warp, int operand, uint32_t lanes, int bytes, bool writes, Request *request)
 {
     uint32_t offsets[WARP_LANES];
-    request->shared_lanes = 0;
+    request->shared_lanes = request->contested_lanes = 0;
     request->bytes = bytes;
     request->element_bytes = ptx_bits(warp->at->types[0]) / 8;
     EACH_LANE_OF (lane, lanes) {
@@ -24,6 +24,7 @@ static void locate(Warp *warp, int operand, uint32_t lanes, int bytes, bool writ
                                (uint64_t)bytes, bytes, writes);
         request->places[lane] = place;
         request->shared_lanes |= (uint32_t)(place.block != NULL) << lane;
+        request->contested_lanes |= (uint32_t)place.contested << lane;
         offsets[lane] = place.offset;
     }
     if (request->shared_lanes)
@@ -53,11 +54,13 @@ static void check_reads(Warp *warp, const Request *request)
 {
     Access access = access_plain(warp, 0, false);
     access.atomic = is_strong(warp->at);
-    for (uint32_t left = request->shared_lanes; left; left &= ~access.lanes) {
+    for (uint32_t left = request->shared_lanes | request->contested_lanes; left; left &= ~access.lanes) {
         Place place = request->places[__builtin_ctz(left)];
         access.lanes = 0;
         EACH_LANE_OF (lane, left)
             access.lanes |= (uint32_t)(request->places[lane].bytes == place.bytes) << lane;
+        if (access.atomic && place.contested)
+            global_flag_read(warp, place.bytes);
         races_check(warp, access.lanes, place, (uint32_t)request->bytes, access);
     }
 }
@@ -92,11 +95,14 @@ static void run_store(Warp *warp)
         for (int i = 0; i < warp->at->vector; i++)
             memcpy(data + i * request.element_bytes, &operand_element(warp, 1, i)[lane], sizeof(uint64_t));
         access.lanes = 1u << lane;
-        access.redundant = place.block && memcmp(place.bytes, data, (size_t)request.bytes) == 0;
+        access.redundant = memcmp(place.bytes, data, (size_t)request.bytes) == 0;
         races_check(warp, access.lanes, place, (uint32_t)request.bytes, access);
         memcpy(place.bytes, data, (size_t)request.bytes);
         changed |= !access.redundant;
     }
+    if (access.atomic)
+        EACH_LANE_OF (lane, request.contested_lanes)
+            global_flag_write(warp, request.places[lane].bytes);
     if (changed)
         launch_note_progress(warp->launch);
 }
@@ -114,11 +120,15 @@ static void run_atomic(Warp *warp)
     Access access = access_plain(warp, 0, true);
     access.atomic = true;
     EACH_LANE_OF (lane, warp->lanes) {
+        if (address && request.places[lane].contested)
+            global_flag_read(warp, request.places[lane].bytes);
         for (int pass = 0; pass < 2; pass++) {
             access.lanes = 1u << lane;
             access.writes = pass;
             races_check(warp, access.lanes, request.places[lane], (uint32_t)request.bytes, access);
         }
+        if (request.places[lane].contested)
+            global_flag_write(warp, request.places[lane].bytes);
         for (int i = 0; i < at->vector; i++) {
             uint8_t *bytes = request.places[lane].bytes + i * request.element_bytes;
             uint64_t old = read_element(bytes, request.element_bytes),

@@ -35,12 +35,17 @@ void view_join(const Launch *launch, View into, const int32_t *from)
 
 static void tick(Warp *warp)
 {
+    if (++warp->grid_clock > INT32_MAX / 2)
+        warp_fault(warp, warp->lanes,
+                   "the simulator follows at most %d synchronisations of a warp in one launch",
+                   INT32_MAX / 2);
     EACH_LANE (lane)
         warp->clocks[CHANNEL_PLAIN][lane]++;
 }
 
 static void publish(Warp *warp, uint32_t lanes, View view)
 {
+    view[warp->launch->grid_slots + grid_index(warp)] = warp->grid_clock;
     for (Channel channel = 0; channel < CHANNEL_COUNT; channel++) {
         int32_t *known = view + view_slot(warp, channel);
         if (lanes == ALL_LANES)
@@ -164,7 +169,7 @@ static void check_pair(Warp *warp, uint32_t lanes, uint32_t chunk, const Access 
                        const Access *access)
 {
     if (!order_is_after(warp, lanes, earlier))
-        warp_fault_with(warp, lanes, "and", earlier,
+        warp_fault_with(warp, lanes, party_of(warp, earlier),
                         "race at shared offset %u: this %s is not ordered after the %s below; %s",
                         first_offset(chunk, earlier->bytes & access->bytes), verb_of(access),
                         verb_of(earlier), cure_for(earlier));
@@ -175,7 +180,7 @@ static void check_pair(Warp *warp, uint32_t lanes, uint32_t chunk, const Access 
     fenced.slot += CHANNEL_PLAIN_FENCED * warp->launch->cluster_warps * WARP_LANES;
     if (!order_is_after(warp, lanes, &fenced))
         warp_fault_with(
-            warp, lanes, "and", earlier,
+            warp, lanes, party_of(warp, earlier),
             "missing proxy fence at shared offset %u: fence.proxy.async must come between the ordinary "
             "write below and this asynchronous %s",
             first_offset(chunk, earlier->bytes & access->bytes), verb_of(access));
@@ -248,6 +253,8 @@ static void check_chunk(Warp *warp, uint32_t lanes, Block *block, uint32_t index
 
 void races_check(Warp *warp, uint32_t lanes, Place place, uint32_t bytes, Access access)
 {
+    if (place.contested)
+        global_races_check(warp, lanes, place.bytes, bytes, access);
     if (!place.block)
         return;
     for (uint32_t offset = place.offset, end = offset + bytes; offset < end;) {
@@ -265,7 +272,7 @@ static void require_over(Warp *warp, const Access *access)
     if (have_reached(block->exit_view + access->slot, access))
         return;
     bool foreign = warp->cluster->warps[access->warp].block != block && access->channel == CHANNEL_PLAIN;
-    warp_fault_with(warp, warp->lanes, "and", access,
+    warp_fault_with(warp, warp->lanes, party_of(warp, access),
                     "the block exits while the access below may still use its shared memory; %s",
                     foreign ? "end with a cluster barrier" : cure_for(access));
 }

@@ -34,9 +34,9 @@ static void add_instruction(Text *text, const Program *program, const Instructio
     }
 }
 
-static void add_block(Text *text, const Block *block)
+static void add_block(Text *text, const uint32_t id[3])
 {
-    text_format(text, "block (%u, %u, %u)", block->id[0], block->id[1], block->id[2]);
+    text_format(text, "block (%u, %u, %u)", id[0], id[1], id[2]);
 }
 
 static void add_lanes(Text *text, uint32_t lanes)
@@ -47,21 +47,24 @@ static void add_lanes(Text *text, uint32_t lanes)
         text_format(text, ", lanes %#010x", lanes);
 }
 
-static void add_party(Text *text, const char *role, const Warp *warp, uint32_t lanes,
-                      const Instruction *instruction)
+static void add_party(Text *text, const char *role, const Launch *launch, Party party)
 {
+    uint32_t id[3];
+    launch_block_id(launch, party.cluster, party.warp / launch->block_warps, id);
     text_format(text, "\n  %s ", role);
-    add_block(text, warp->block);
-    text_format(text, ", warp %d", warp->index);
-    add_lanes(text, lanes);
-    add_instruction(text, warp->launch->program, instruction);
+    add_block(text, id);
+    text_format(text, ", warp %d", party.warp % launch->block_warps);
+    add_lanes(text, party.lanes);
+    add_instruction(text, launch->program, &launch->program->instructions[party.instruction]);
 }
 
 static Text describe(const Warp *warp, uint32_t lanes, const char *format, va_list arguments)
 {
     Text text = text_new(warp->launch->arena);
     text_format_list(&text, format, arguments);
-    add_party(&text, "in", warp, lanes, warp->at);
+    add_party(&text, "in", warp->launch,
+              (Party){warp->cluster->number, warp->cluster_index, lanes,
+                      (int)(warp->at - warp->launch->program->instructions)});
     return text;
 }
 
@@ -74,16 +77,13 @@ void warp_fault(const Warp *warp, uint32_t lanes, const char *format, ...)
     arena_fail(text.arena, TG_ERROR_DEVICE, "%s", text.data);
 }
 
-void warp_fault_with(const Warp *warp, uint32_t lanes, const char *role, const Access *other,
-                     const char *format, ...)
+void warp_fault_with(const Warp *warp, uint32_t lanes, Party other, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     Text text = describe(warp, lanes, format, arguments);
     va_end(arguments);
-    bool whole_warp = other->channel == CHANNEL_WGMMA || other->channel == CHANNEL_MBARRIER;
-    add_party(&text, role, &warp->cluster->warps[other->warp], whole_warp ? ALL_LANES : other->lanes,
-              &warp->launch->program->instructions[other->instruction]);
+    add_party(&text, "and", warp->launch, other);
     arena_fail(text.arena, TG_ERROR_DEVICE, "%s", text.data);
 }
 
@@ -142,7 +142,7 @@ void launch_report_deadlock(const Launch *launch)
                 if (listed++ >= MAX_WAITERS)
                     continue;
                 text_add(&text, "\n  ");
-                add_block(&text, warp->block);
+                add_block(&text, warp->block->id);
                 if (last == warp)
                     text_format(&text, ", warp %d", warp->index);
                 else

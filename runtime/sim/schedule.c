@@ -61,6 +61,23 @@ static void split_index(uint64_t index, const uint32_t sizes[3], uint32_t coordi
     }
 }
 
+static void cluster_id(const Launch *launch, uint64_t number, uint32_t id[3])
+{
+    uint32_t clusters[3];
+    for (int axis = 0; axis < 3; axis++)
+        clusters[axis] = launch->grid[axis] / launch->cluster[axis];
+    split_index(number, clusters, id);
+}
+
+void launch_block_id(const Launch *launch, uint64_t cluster, int rank, uint32_t id[3])
+{
+    uint32_t within[3];
+    cluster_id(launch, cluster, id);
+    split_index((uint64_t)rank, launch->cluster, within);
+    for (int axis = 0; axis < 3; axis++)
+        id[axis] = id[axis] * launch->cluster[axis] + within[axis];
+}
+
 static uint64_t preset_value(const Warp *warp, const Preset *preset, int lane)
 {
     const Launch *launch = warp->launch;
@@ -143,6 +160,7 @@ static void build_warp(Launch *launch, Block *block, int index)
     warp->local = arena_alloc(launch->arena, WARP_LANES, (size_t)program->local_bytes);
     warp->view = view_new(launch);
     warp->fenced_view = view_new(launch);
+    warp->unfenced_view = view_new(launch);
     if (program->uses_wgmma)
         warp->uses = ARENA_NEW(launch->arena, RegisterUse, program->register_count);
     fill_presets(warp, false);
@@ -193,6 +211,8 @@ static void start_warp(Warp *warp)
     warp->path_count = 1;
     view_clear(launch, warp->view);
     view_clear(launch, warp->fenced_view);
+    view_clear(launch, warp->unfenced_view);
+    warp->grid_clock++;
     memset(warp->clocks, 0, sizeof warp->clocks);
     EACH_LANE (lane)
         warp->clocks[CHANNEL_PLAIN][lane] = 1;
@@ -211,8 +231,7 @@ static void start_warp(Warp *warp)
 
 static void start_block(const Launch *launch, Block *block)
 {
-    for (int axis = 0; axis < 3; axis++)
-        block->id[axis] = block->cluster->id[axis] * launch->cluster[axis] + block->id_in_cluster[axis];
+    launch_block_id(launch, block->cluster->number, block->rank, block->id);
     block->live_warps = UINT32_MAX >> (32 - launch->block_warps);
     block->steps = 0;
     block->free_registers = block->mbarrier_count = 0;
@@ -229,10 +248,9 @@ static void start_block(const Launch *launch, Block *block)
 static void start_cluster(Schedule *schedule, Cluster *cluster)
 {
     const Launch *launch = schedule->launch;
-    uint32_t clusters[3];
-    for (int axis = 0; axis < 3; axis++)
-        clusters[axis] = launch->grid[axis] / launch->cluster[axis];
-    split_index(schedule->started++, clusters, cluster->id);
+    cluster->number = schedule->started++;
+    cluster_id(launch, cluster->number, cluster->id);
+    cluster->has_seen_flag = false;
     cluster->live_warps = launch->cluster_warps;
     cluster->barrier_phase = 0;
     view_clear(launch, cluster->gathering);
@@ -249,8 +267,6 @@ static void prepare(Schedule *schedule)
     launch->cluster_blocks = (int)(launch->cluster[0] * launch->cluster[1] * launch->cluster[2]);
     launch->cluster_warps = launch->cluster_blocks * launch->block_warps;
     launch->shared_end = program->dynamic_shared_start + launch->dynamic_shared;
-    launch->view_size = CHANNEL_COUNT * launch->cluster_warps * WARP_LANES +
-                        launch->cluster_blocks * MAX_MBARRIERS + WARP_LANES;
     launch->random = launch->settings.seed;
     launch->parameters = ARENA_NEW(launch->arena, uint8_t, program->parameter_bytes + 1);
     for (int i = 0; i < program->parameter_count; i++)
@@ -263,6 +279,10 @@ static void prepare(Schedule *schedule)
     int resident = launch_resident_clusters(launch->card, launch->settings.sm_count, launch->block_threads,
                                             launch->shared_end - SHARED_START, launch->cluster_blocks);
     launch->cluster_count = schedule->total < (uint64_t)resident ? (int)schedule->total : resident;
+    launch->grid_slots =
+        CHANNEL_COUNT * launch->cluster_warps * WARP_LANES + launch->cluster_blocks * MAX_MBARRIERS;
+    launch->view_size =
+        (int)round_up(launch->grid_slots + launch->cluster_count * launch->cluster_warps + 1, WARP_LANES);
     launch->clusters = ARENA_NEW(launch->arena, Cluster, launch->cluster_count);
     for (int i = 0; i < launch->cluster_count; i++) {
         launch->clusters[i].index = i;

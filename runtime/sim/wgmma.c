@@ -69,16 +69,15 @@ static bool is_in_flight(const Warp *warp, const RegisterUse *use)
     return use->wgmma > warp->clocks[CHANNEL_WGMMA][0];
 }
 
-static Access party(const Warp *warp, int instruction)
+static Party party(const Warp *warp, int instruction)
 {
-    return (Access){.warp = (uint16_t)warp->cluster_index, .instruction = instruction};
+    return (Party){warp->cluster->number, warp->cluster_index, 0, instruction};
 }
 
 _Noreturn static void fault_in_flight(const Warp *warp, int index)
 {
     const RegisterUse *use = &warp->uses[index];
-    Access wgmma = party(warp, use->instruction);
-    warp_fault_with(warp, warp->lanes, "and", &wgmma,
+    warp_fault_with(warp, warp->lanes, party(warp, use->instruction),
                     "%s %s is in flight: the wgmma below must be committed and waited for first",
                     use->accumulates ? "the accumulator" : "the operand",
                     warp->launch->program->register_names[index]);
@@ -95,8 +94,7 @@ static void claim_registers(Warp *warp, int operand, bool accumulates)
         if (is_in_flight(warp, use) && !chained)
             fault_in_flight(warp, index);
         if (use->fence == warp->wgmma_fences && (accumulates || use->written)) {
-            Access access = party(warp, use->access);
-            warp_fault_with(warp, warp->lanes, "and", &access,
+            warp_fault_with(warp, warp->lanes, party(warp, use->access),
                             "missing wgmma.fence between the use of %s below and this wgmma",
                             warp->launch->program->register_names[index]);
         }

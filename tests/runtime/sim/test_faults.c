@@ -5,7 +5,7 @@
 
 typedef struct Pair {
     const char *code, *spoiled, *report;
-    unsigned threads, cluster;
+    unsigned threads, cluster, blocks;
 } Pair;
 
 static void check_pairs(const Pair *pairs, int count)
@@ -15,8 +15,10 @@ static void check_pairs(const Pair *pairs, int count)
         const char *open = strchr(pair->code, '<'), *close = strchr(open, '>');
         for (int run = 0; run < 12; run++) {
             bool sound = run % 2 == 0;
-            Trial trial = {
-                .settings.seed = (uint64_t)run / 2, .threads = pair->threads, .cluster = pair->cluster};
+            Trial trial = {.settings.seed = (uint64_t)run / 2,
+                           .threads = pair->threads,
+                           .cluster = pair->cluster,
+                           .blocks = pair->blocks};
             tg_status status = run_body(&trial,
                                         "mad.lo.u32 r0, tid, 16, smem; setp.eq.u32 p0, tid, 0; setp.eq.u32 "
                                         "p1, warp, 0; add.u32 r9, smem, 65528;\n%.*s%.*s%s",
@@ -71,7 +73,7 @@ static void addresses(void **state)
                  "offset 2, which nothing has written", .threads = 32},
                 {INIT(1) "@p0 st.shared.u32 [r9+<-4>], 0;", "4", "touches the mbarrier", .threads = 32},
                 {CLUSTER_SYNC TO_PEER "st.<shared::cluster>.u32 [r2], 0;" CLUSTER_SYNC, "shared",
-                 "outside this block", 32, 2},
+                 "outside this block", .cluster = 2},
                 {"wmma.load.a.sync.aligned.row.m16n16k16.bf16 {r1, r2, r3, r4}, [in], <24>;", "20",
                  "misaligned", .threads = 32});
 }
@@ -110,15 +112,43 @@ static void races(void **state)
                       "[r9];" WAIT(0) "@!p1 st.shared.u32 [r0], 1;",
          "", "race", .threads = 64},
         {FILL "<" CLUSTER_SYNC ">" TO_PEER "ld.shared::cluster.u32 r4, [r2];" CLUSTER_SYNC,
-         "barrier.cluster.arrive.relaxed; barrier.cluster.wait;", "race", 32, 2},
+         "barrier.cluster.arrive.relaxed; barrier.cluster.wait;", "race", .cluster = 2},
         {FILL CLUSTER_SYNC TO_PEER "ld.shared::cluster.u32 r4, [r2]; <" CLUSTER_SYNC ">", "",
-         "end with a cluster barrier", 32, 2},
+         "end with a cluster barrier", .cluster = 2},
         {INIT(32) CLUSTER_SYNC TO_PEER "mbarrier.arrive.shared::cluster.b64 _, [r3]; <" WAIT(0) ">", "",
-         "end with a cluster barrier", 32, 2},
+         "end with a cluster barrier", .cluster = 2},
         {INIT(32) "<fence.mbarrier_init.release.cluster;> barrier.cluster.arrive.relaxed; "
                   "barrier.cluster.wait;" TO_PEER "mbarrier.arrive.shared::cluster.b64 _, [r3]; "
-                                                  "barrier.cluster.arrive.relaxed; barrier.cluster.wait;",
-         "", "not ordered after its init", 32, 2});
+                  "barrier.cluster.arrive.relaxed; barrier.cluster.wait;",
+         "", "not ordered after its init", .cluster = 2});
+}
+
+/* Block 0 writes and raises a flag; block 1 waits for the flag and reads. */
+#define HAND_OVER(raise, look)                                                                               \
+    "setp.eq.u32 p2, rank, 0; @!p2 bra read; mad.wide.u32 d0, tid, 4, out; st.u32 [d0+64], 5; bar.sync 0; "  \
+    "@!p0 ret;" raise "ret;"                                                                                 \
+    "read: @!p0 bra ready; w:" look "ready: bar.sync 0; ld.u32 r1, [out+316];"
+#define SPIN "setp.eq.u32 p3, r1, 0; @p3 bra w;"
+
+static void global_races(void **state)
+{
+    CHECK_PAIRS(
+        {"mad.wide.u32 d0, rank, <2>, out; @p0 st.u16 [d0], rank;", "0", "offset 0 from out", .blocks = 40},
+        {"add.u32 r1, rank, 1; and.b32 r2, rank, <15>; mad.wide.u32 d0, r2, 16, out; bar.sync 0; @p0 st.u32 "
+         "[d0], r1;",
+         "7", "between blocks", 64, .blocks = 9},
+        {"@p0 st.u32 [out], 1; <bar.sync 0;> ld.u32 r1, [out];", "", "a barrier must come between",
+         .threads = 64},
+        {"<red.add.u32> [out], rank;", "st.u32", "race", .blocks = 3},
+        {HAND_OVER("<red.release.gpu.add.u32> [out], 1;", "ld.acquire.gpu.u32 r1, [out];" SPIN),
+         "red.relaxed.gpu.add.u32", "and block (0, 0, 0), warp 1", 64, .blocks = 2},
+        {HAND_OVER("st.release.gpu.u32 [out], 1;", "ld.<acquire.gpu>.u32 r1, [out];" SPIN), "acquire.cta",
+         "a release and an acquire", 64, .blocks = 2},
+        {HAND_OVER("<membar.gl;> st.volatile.u32 [out], 1;", "atom.acq_rel.gpu.or.b32 r1, [out], 0;" SPIN),
+         "membar.cta;", "a release and an acquire", 64, .blocks = 2},
+        {HAND_OVER("st.release.gpu.u32 [out], 1;",
+                   "ld.relaxed.gpu.u32 r1, [out];" SPIN "<fence.acq_rel.gpu;>"),
+         "", "a release and an acquire", 64, .blocks = 2});
 }
 
 static void wgmma_rules(void **state)
@@ -172,7 +202,7 @@ static void hangs(void **state)
         {"setp.eq.u32 p2, tid, 31; @p2 bra set; w: ld.acquire.gpu.u32 r1, [out]; setp.eq.u32 p3, r1, 0; @p3 "
          "bra w; ret; set: st.release.gpu.u32 [out], <1>;",
          "0", "for a value that nothing running writes", .threads = 32},
-        {"<barrier.cluster.arrive;> barrier.cluster.wait;", "", "without having arrived", 32, 2});
+        {"<barrier.cluster.arrive;> barrier.cluster.wait;", "", "without having arrived", .cluster = 2});
 }
 
 static void a_report_names_both_parties_and_their_tile_lines(void **state)
@@ -231,6 +261,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(addresses),
         cmocka_unit_test(races),
+        cmocka_unit_test(global_races),
         cmocka_unit_test(wgmma_rules),
         cmocka_unit_test(hangs),
         cmocka_unit_test(a_report_names_both_parties_and_their_tile_lines),

@@ -31,14 +31,20 @@ static bool must_fail(void)
     return true;
 }
 
+static void *counted(void *block)
+{
+    live_blocks++;
+    return block;
+}
+
 void *__wrap_malloc(size_t size)
 {
-    return must_fail() ? NULL : (live_blocks++, __real_malloc(size));
+    return must_fail() ? NULL : counted(__real_malloc(size));
 }
 
 void *__wrap_calloc(size_t count, size_t size)
 {
-    return must_fail() ? NULL : (live_blocks++, __real_calloc(count, size));
+    return must_fail() ? NULL : counted(__real_calloc(count, size));
 }
 
 void __wrap_free(void *block)

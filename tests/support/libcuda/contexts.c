@@ -75,6 +75,18 @@ TG_API DriverResult cuGetProcAddress_v2(const char *name, void **function, int v
     return version > standin_cuda.version ? DRIVER_INVALID_VALUE : DRIVER_OK;
 }
 
+/* For programs that link the driver. cuda.h calls some functions NAME_v2. */
+#define X(field, name, version, parameters)                                                                  \
+    static __typeof__(standin_##field) *resolve_##field(void)                                                \
+    {                                                                                                        \
+        return standin_##field;                                                                              \
+    }                                                                                                        \
+    TG_API DriverResult name parameters __attribute__((ifunc("resolve_" #field)));                           \
+    TG_API DriverResult name##_v2 parameters __attribute__((ifunc("resolve_" #field)));
+DRIVER_LAUNCH_FUNCTIONS(X)
+DRIVER_GPU_FUNCTIONS(X)
+#undef X
+
 static void create_gpus(void)
 {
     const char *card = getenv("STANDIN_CUDA_CARD"), *cards[GPU_COUNT] = {card ? card : "sm_90", "sm_86"};

@@ -94,11 +94,15 @@ static const char *copy_string(Arena *arena, const char *string)
     return string ? arena_string(arena, string, strlen(string)) : NULL;
 }
 
+static void *copy_items(Arena *arena, const void *items, int count, size_t size)
+{
+    return count ? memcpy(arena_alloc(arena, (size_t)count, size), items, (size_t)count * size) : NULL;
+}
+
 #define COPY_NAMED_ITEMS(arena, items, count)                                                                \
     do {                                                                                                     \
-        size_t bytes = (size_t)(count) * sizeof *(items);                                                    \
-        (items) = bytes ? memcpy(arena_alloc(arena, 1, bytes), items, bytes) : NULL;                         \
-        for (int i = 0; bytes && i < (count); i++)                                                           \
+        (items) = copy_items(arena, items, count, sizeof *(items));                                          \
+        for (int i = 0; i < (count); i++)                                                                    \
             (items)[i].name = copy_string(arena, (items)[i].name);                                           \
     } while (0)
 
@@ -119,6 +123,8 @@ static void adopt_signature(Arena *arena, void *context)
     COPY_NAMED_ITEMS(arena, signature->tensors, signature->tensor_count);
     COPY_NAMED_ITEMS(arena, signature->slots, signature->slot_count);
     COPY_NAMED_ITEMS(arena, signature->regions, signature->region_count);
+    signature->grid_steps =
+        copy_items(arena, signature->grid_steps, signature->grid_step_count, sizeof(GridStep));
 }
 
 typedef struct Printing {

@@ -233,7 +233,7 @@ static void arguments_that_break_a_promise_are_refused(void **state)
     EXPECT_REFUSAL("for the tensor Y", count--);
     EXPECT_REFUSAL("for the scalar factor", args[FACTOR] = args[--count]);
     EXPECT_REFUSAL("no parameter called z: it takes X, Y, factor", args[count++] = tg_arg_scalar("z", 1));
-    EXPECT_REFUSAL("X gives m as 4, but m gives it as 5", args[count++] = tg_arg_scalar("m", 5));
+    EXPECT_REFUSAL("Y gives m as 4, but m gives it as 5", args[count++] = tg_arg_scalar("m", 5));
     EXPECT_REFUSAL("X gives n as 3, but Y gives it as 2", args[Y].shape[1] = 2);
     EXPECT_REFUSAL("has size 1, but the kernel takes 2", args[X].shape[0] = 1);
     EXPECT_REFUSAL("multiple of 2", args[COUNT].value = 3);
@@ -306,9 +306,9 @@ static void tensor_maps_follow_the_strides(void **state)
     static const char text[] = "tilegen 1\nkernel fetch\ntensor X: f32[b, h, m, n]\ntensor Y: f32[8, 32]\n"
                                "launch warps 8\ngrid 1\npipe ring: stages 1, tma {\n tile: f32[8, 32]\n}\n"
                                "role loader: warps 4 {\n let s = acquire(ring)\n copy(s.tile, X[1, 2, 0 +: "
-                               "8, 0 +: 32])\n commit(s)\n}\n"
+                               "8, 0 +: 32])\n commit(ring)\n}\n"
                                "role storer: warps 4 {\n let s = wait(ring)\n store(Y[:, :], load(s.tile, "
-                               "row_layout(8, 32, 2)))\n release(s)\n}\n";
+                               "row_layout(8, 32, 2)))\n release(ring)\n}\n";
     _Alignas(16) float source[5][3][8], result[8][32];
     for (int i = 0; i < 5 * 3 * 8; i++)
         source[i / 24][i / 8 % 3][i % 8] = (float)i;

@@ -19,6 +19,9 @@ typedef struct Program {
 /* Verifies and lowers. Fails by name on anything that the target lacks, shared memory included. */
 Program *codegen_lower(Arena *arena, const Module *tiles, const Target *target, bool line_info);
 
+/* The most shared memory that such a tile takes, with the gap that may be needed to align what follows. */
+int64_t codegen_shared_bytes(tg_type type, int rows, int columns, SharedFacts facts);
+
 /* Users' text as a name that every back end takes once a suffix keeps it from being a keyword. */
 const char *codegen_identifier(Arena *arena, const char *text);
 

@@ -308,6 +308,8 @@ Tile lower_pure_tile(Lowering *l, const Node *node)
     switch (node->op) {
     case OP_SNAPSHOT:
     case OP_BROADCAST:
+    case OP_BROADCAST_A:
+    case OP_BROADCAST_B:
         return repeat(l, operand_tile(l, node, 0), node->type.layout);
     case OP_SLICE:
     case OP_TRANSPOSE:

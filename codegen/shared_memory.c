@@ -15,12 +15,11 @@ static int alignment_of(const SharedPlace *place)
     return max_int(8 * place->swizzle, LEAST_ALIGNMENT);
 }
 
-static SharedPlace shape_of(const Node *tile)
+static SharedPlace shape_of(tg_type type, int rows, int columns, SharedFacts facts)
 {
-    int rows = tile->type.shape[AXIS_ROW], size = type_bytes(tile->type.element);
-    int row_bytes = tile->type.shape[AXIS_COLUMN] * size;
-    if (tile->shared.padded) {
-        int pitch = row_bytes + tile->shared.padding * size;
+    int row_bytes = columns * type_bytes(type);
+    if (facts.padded) {
+        int pitch = row_bytes + facts.padding * type_bytes(type);
         return (SharedPlace){.pitch = pitch, .bytes = rows * pitch, .slab_bytes = rows * pitch};
     }
     int swizzle = power_of_two_factor(row_bytes, 128), slab_bytes = (int)round_up(rows, 8) * swizzle;
@@ -28,6 +27,11 @@ static SharedPlace shape_of(const Node *tile)
                          .pitch = swizzle,
                          .slab_bytes = slab_bytes,
                          .bytes = row_bytes / swizzle * slab_bytes};
+}
+
+int64_t codegen_shared_bytes(tg_type type, int rows, int columns, SharedFacts facts)
+{
+    return round_up(shape_of(type, rows, columns, facts).bytes, facts.padded ? LEAST_ALIGNMENT : 1024);
 }
 
 /* Places the tiles that belong to `pipe`, or lie `over` one, from `start` on. Returns where they end. */
@@ -38,7 +42,8 @@ static int64_t place_tiles(Lowering *l, Value pipe, Value over, int64_t start, i
         if (node->op != OP_SHARED || node->shared.pipe != pipe || node->shared.over != over)
             continue;
         SharedPlace *place = &l->lowered[value].place;
-        *place = shape_of(node);
+        *place = shape_of(node->type.element, node->type.shape[AXIS_ROW], node->type.shape[AXIS_COLUMN],
+                          node->shared);
         *alignment = max_int(*alignment, alignment_of(place));
         start = round_up(start, alignment_of(place));
         place->offset = (int)start;

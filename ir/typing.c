@@ -425,6 +425,19 @@ static Type operand_type(Builder *b, Value operand, Value accumulator, Axis k_ax
     return with_layout(b, KIND_REGISTERS, type.element, layout);
 }
 
+static Type infer_broadcast_operand(Builder *b, const Value *operands, Axis k_axis)
+{
+    tg_type element = expect_kinds(b, operands[0], 1 << KIND_SCALAR, "a scalar").element;
+    const Layout *whole = expect_layout(b, operands[1]);
+    int k = ir_expect_constant(b, operands[2], "the depth", 1, IR_MAX_TILE_SIDE);
+    if (whole->family == LAYOUT_WMMA || !layout_is_accumulator(whole))
+        ir_fail(b, "%s is not an accumulator in an mma or fma layout", describe(b, operands[1]));
+    Layout layout = layout_operand(whole, k_axis, k, element);
+    if (layout_extent(&layout, k_axis) != k)
+        ir_fail(b, "the depth is %d, but this mma takes multiples of %d", k, layout_period(&layout, k_axis));
+    return with_layout(b, KIND_REGISTERS, element, layout);
+}
+
 static void expect_wgmma(const Builder *b, const Value *operands, int count)
 {
     Type sum = ir_type(b, operands[0]), a = ir_type(b, operands[1]);
@@ -519,6 +532,9 @@ Type ir_infer(Builder *b, Op op, int count, Value *operands)
         expect_fit(b, operands[0], &type);
         return type;
     }
+    case OP_BROADCAST_A:
+    case OP_BROADCAST_B:
+        return infer_broadcast_operand(b, operands, op == OP_BROADCAST_A ? AXIS_COLUMN : AXIS_ROW);
     case OP_IOTA: {
         const Layout *layout = expect_layout(b, operands[0]);
         expect_transparent(b, layout, op);

@@ -284,8 +284,8 @@ static void follow_op(const Verifier *v, FlightWalk *walk, Value value)
     for (int i = 0; i < node->operand_count; i++) {
         int slot = walk->slot[node->operands[i]];
         bool only_layout =
-            node->op == OP_IOTA ||
-            (i == 1 && (node->op == OP_BROADCAST || (node->op >= OP_LOAD && node->op <= OP_LOAD_B)));
+            node->op == OP_IOTA || (i == 1 && ((node->op >= OP_BROADCAST && node->op <= OP_BROADCAST_B) ||
+                                               (node->op >= OP_LOAD && node->op <= OP_LOAD_B)));
         if (slot && walk->now.age[slot - 1] != AT_REST && !only_layout && node->op != OP_MMA_ASYNC)
             refuse(v, value, "an mma_async may still be using '%s': put an mma_wait before this",
                    name_of(v, node->operands[i]));

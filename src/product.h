@@ -44,4 +44,7 @@ void product_describe(const tg_problem *problem, bool any_m, Product *product);
  * difference. */
 tg_status product_check(const Product *planned, const tg_problem *problem);
 
+/* An argument's stride along an axis of D, counted from the last; 0 where it is broadcast. */
+int64_t product_arg_stride(const tg_arg *arg, int from_last);
+
 #endif

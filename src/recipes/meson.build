@@ -1,1 +1,2 @@
-library_sources += files()
+library_sources += files('build.c', 'lockstep.c', 'output.c', 'parameters.c', 'passes.c', 'schedule.c', 'sum.c',
+                         'tiles.c', 'wgmma.c')

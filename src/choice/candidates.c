@@ -1,0 +1,183 @@
+#include "choice/candidates.h"
+
+/* The values to try for one field of the config, ending with 0. A field that the user has set keeps its
+ * value. */
+typedef struct Dimension {
+    size_t offset;
+    int values[24];
+} Dimension;
+
+#define FIELD(name) offsetof(tg_config, name)
+
+typedef struct Search {
+    const Request *request;
+    CandidateVisitor visit;
+    void *context;
+    const Dimension *dimensions;
+    int dimension_count, found;
+    tg_config config, nearest_miss;
+    int nearest_rank;
+    int64_t nearest_bytes;
+} Search;
+
+/* Legal, but never the best: left out unless the user's own fields force it. */
+static bool is_pointless(const Search *search)
+{
+    const tg_config *c = &search->config, *given = &search->request->config;
+    int cluster = c->cluster_m * c->cluster_n;
+    if (!given->split_k && c->split_k > 1 &&
+        (cluster > 1 || c->ping_pong == TG_ON ||
+         search->request->product.k < 4 * (int64_t)c->split_k * c->tile_k))
+        return true;
+    if (cluster > 2 && !(given->cluster_m && given->cluster_n) && given->cluster_m < 3 &&
+        given->cluster_n < 3)
+        return true;
+    if (c->recipe != TG_RECIPE_WGMMA || given->tile_m || given->tile_n)
+        return false;
+    return c->swap == TG_ON && c->tile_m > 128 && !given->swap;
+}
+
+static void try_config(Search *search)
+{
+    Schedule schedule;
+    Refusal refusal = {0};
+    if (is_pointless(search))
+        return;
+    if (schedule_resolve(search->request, &search->config, &schedule, &refusal)) {
+        search->found++;
+        search->visit(search->context, &schedule);
+    } else if (refusal.rank > search->nearest_rank ||
+               (refusal.rank == search->nearest_rank && schedule.shared_bytes < search->nearest_bytes)) {
+        search->nearest_rank = refusal.rank;
+        search->nearest_bytes = schedule.shared_bytes;
+        search->nearest_miss = search->config;
+    }
+}
+
+static void try_dimension(Search *search, int index)
+{
+    if (index == search->dimension_count) {
+        try_config(search);
+        return;
+    }
+    const Dimension *dimension = &search->dimensions[index];
+    int *field = (int *)((char *)&search->config + dimension->offset);
+    if (*field) {
+        try_dimension(search, index + 1);
+        return;
+    }
+    for (const int *value = dimension->values; *value; value++) {
+        *field = *value;
+        try_dimension(search, index + 1);
+    }
+    *field = 0;
+}
+
+static void try_dimensions(Search *search, tg_recipe recipe, const Dimension *dimensions, int count)
+{
+    search->config = search->request->config;
+    search->config.recipe = recipe;
+    search->dimensions = dimensions;
+    search->dimension_count = count;
+    try_dimension(search, 0);
+}
+
+/* A shorter K than a full row of 128 bytes serves only products that are no deeper. */
+static Dimension tile_depths(const Product *product, int least_bytes)
+{
+    int size = type_bytes(product->dtype), bytes = 128;
+    while (bytes > least_bytes && product->k * size <= bytes / 2)
+        bytes /= 2;
+    return (Dimension){FIELD(tile_k), {bytes / size}};
+}
+
+static void try_wgmma(Search *search)
+{
+    tg_toggle given = search->request->config.swap;
+    for (tg_toggle swap = TG_OFF; swap >= TG_ON; swap--) {
+        if (given && given != swap)
+            continue;
+        const Dimension dimensions[] = {
+            {FIELD(swap), {swap}},
+            {FIELD(ping_pong), {TG_OFF, TG_ON}},
+            {FIELD(warps_m), {8, 4}},
+            {FIELD(warps_n), {1}},
+            {swap == TG_ON ? FIELD(tile_n) : FIELD(tile_m), {128, 64, 192, 256}},
+            {swap == TG_ON ? FIELD(tile_m) : FIELD(tile_n),
+             {256, 224, 208, 192, 176, 160, 144, 128, 112, 96, 80, 64, 48, 32, 16, 8}},
+            tile_depths(&search->request->product, 32),
+            {FIELD(cluster_m), {1, 2}},
+            {FIELD(cluster_n), {1, 2}},
+            {FIELD(split_k), {1, 2, 4, 8, 32}},
+        };
+        try_dimensions(search, TG_RECIPE_WGMMA, dimensions, COUNT_OF(dimensions));
+    }
+}
+
+static void try_lockstep(Search *search, tg_recipe recipe)
+{
+    Dimension depths = tile_depths(&search->request->product, 64);
+    depths.values[1] =
+        depths.values[0] * type_bytes(search->request->product.dtype) > 64 ? depths.values[0] / 2 : 0;
+    const Dimension dimensions[] = {
+        {FIELD(swap), {TG_OFF}},
+        {FIELD(ping_pong), {TG_OFF}},
+        {FIELD(cluster_m), {1}},
+        {FIELD(cluster_n), {1}},
+        {FIELD(warps_m), {2, 4, 1}},
+        {FIELD(warps_n), {2, 4, 1}},
+        {FIELD(tile_m), {128, 256, 64, 32, 16}},
+        {FIELD(tile_n), {128, 256, 64, 32, 16}},
+        recipe == TG_RECIPE_SIMT ? (Dimension){FIELD(tile_k), {16, 8}} : depths,
+        {FIELD(split_k), {1, 2, 4, 8, 32}},
+    };
+    try_dimensions(search, recipe, dimensions, COUNT_OF(dimensions));
+}
+
+static void try_recipe(Search *search, tg_recipe recipe)
+{
+    if (recipe == TG_RECIPE_WGMMA)
+        try_wgmma(search);
+    else
+        try_lockstep(search, recipe);
+}
+
+/* wgmma and mma.sync give the same bits except in fp8 and in how tf32 ties are rounded. Where bits must not
+ * depend on m or on tuning, those types get one recipe, by facts that do not change with m. */
+static void try_automatic_recipes(Search *search)
+{
+    const Request *request = search->request;
+    const Product *product = &request->product;
+    tg_type type = product->dtype;
+    if (!target_has_tensor_cores_for(request->card.target, type) ||
+        (type == TG_I8 && product->narrowing && product->chunk < 16)) {
+        try_recipe(search, TG_RECIPE_SIMT);
+        return;
+    }
+    bool one_recipe = (product->batch_invariant || product->narrowing) &&
+                      (type == TG_TF32 || type == TG_E4M3 || type == TG_E5M2);
+    bool k_major =
+        !product->transposed[MATRIX_A] && product->transposed[MATRIX_B] && product->stored_dtype == type;
+    if (request->card.target->has_wgmma && type != TG_F64 &&
+        (!one_recipe || k_major || !product->batch_invariant)) {
+        try_recipe(search, TG_RECIPE_WGMMA);
+        if (one_recipe && (search->found || (product->batch_invariant && request->no_workspace)))
+            return;
+    }
+    try_recipe(search, TG_RECIPE_MMA);
+}
+
+void visit_candidates(Arena *arena, const Request *request, CandidateVisitor visit, void *context)
+{
+    Search search = {.request = request, .visit = visit, .context = context};
+    if (request->config.recipe)
+        try_recipe(&search, request->config.recipe);
+    else
+        try_automatic_recipes(&search);
+    if (search.found)
+        return;
+    Schedule schedule;
+    Refusal refusal = {.arena = arena};
+    schedule_resolve(request, &search.nearest_miss, &schedule, &refusal);
+    arena_fail(arena, TG_ERROR_INPUT, "%s", refusal.message);
+}

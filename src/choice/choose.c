@@ -1,0 +1,234 @@
+/* Enumerate, filter, score. */
+#include "choice/candidates.h"
+#include "choice/cost.h"
+
+enum { MOST_SPANS = 12, MOST_PARTIAL_BYTES = 64 << 20, REASONS_SHOWN = 4, MOST_TUNING_CANDIDATES = 96 };
+
+/* A range of m is cut at these, and each part gets the best schedule for its largest m. */
+static const int64_t span_ends[MOST_SPANS - 1] = {16, 32, 64, 128, 256, 384, 512, 768, 1024, 2048, 4096};
+
+typedef struct Scored {
+    Schedule schedule;
+    Estimate estimate;
+} Scored;
+
+/* The best few for one m, best first. */
+typedef struct Ranking {
+    int64_t m;
+    Scored *best;
+    int count, capacity;
+} Ranking;
+
+typedef struct Chooser {
+    const Request *request;
+    Ranking rankings[MOST_SPANS];
+    int ranking_count;
+} Chooser;
+
+static bool wastes_workspace(const Request *request, const Schedule *schedule, int64_t m)
+{
+    const Product *product = &request->product;
+    double bytes = (double)m * (double)(product->n + 6) * (double)product->batch * schedule->config.split_k *
+                   type_bytes(type_accumulator(product->dtype));
+    return schedule->reduction == REDUCE_IN_WORKSPACE && !request->config.split_k &&
+           bytes > MOST_PARTIAL_BYTES;
+}
+
+static void rank_schedule(void *context, const Schedule *schedule)
+{
+    Chooser *chooser = context;
+    for (Ranking *ranking = chooser->rankings; ranking < chooser->rankings + chooser->ranking_count;
+         ranking++) {
+        if (wastes_workspace(chooser->request, schedule, ranking->m))
+            continue;
+        Estimate estimate = estimate_cost(chooser->request, schedule, ranking->m);
+        int place = ranking->count;
+        while (place > 0 && estimate.microseconds < ranking->best[place - 1].estimate.microseconds)
+            place--;
+        if (place == ranking->capacity)
+            continue;
+        ranking->count = min_int(ranking->count + 1, ranking->capacity);
+        memmove(&ranking->best[place + 1], &ranking->best[place],
+                (size_t)(ranking->count - 1 - place) * sizeof(Scored));
+        ranking->best[place] = (Scored){*schedule, estimate};
+    }
+}
+
+static void add_ranking(Arena *arena, Chooser *chooser, int64_t m, int capacity)
+{
+    chooser->rankings[chooser->ranking_count++] =
+        (Ranking){.m = m > 0 ? m : 1, .best = ARENA_NEW(arena, Scored, capacity + 1), .capacity = capacity};
+}
+
+static void rank_candidates(Arena *arena, void *context)
+{
+    Chooser *chooser = context;
+    visit_candidates(arena, chooser->request, rank_schedule, chooser);
+}
+
+/* Without a workspace, a config that needs one gives way to the automatic choice. */
+static void rank_or_overrule(Arena *arena, Chooser *chooser)
+{
+    const Request *request = chooser->request;
+    tg_status status = arena_run(arena, rank_candidates, chooser);
+    if (status != TG_ERROR_INPUT || !request->no_workspace) {
+        arena_check(arena, status);
+        return;
+    }
+    Request *open = ARENA_NEW(arena, Request, 1);
+    *open = *request;
+    open->config = (tg_config){.size = sizeof(tg_config),
+                               .backend = request->config.backend,
+                               .dependent_launch = request->config.dependent_launch,
+                               .line_info = request->config.line_info};
+    chooser->request = open;
+    rank_candidates(arena, chooser);
+}
+
+static const char *summarize(Arena *arena, const Schedule *schedule)
+{
+    const tg_config *c = &schedule->config;
+    Text text = text_new(arena);
+    text_format(&text, "%s, tile %dx%dx%d, warps %dx%d, stages %d", recipe_name(c->recipe), c->tile_m,
+                c->tile_n, c->tile_k, c->warps_m, c->warps_n, c->stages);
+    if (c->recipe != TG_RECIPE_WGMMA)
+        text_format(&text, ", frag depth %d", c->frag_depth);
+    if (c->cluster_m * c->cluster_n > 1)
+        text_format(&text, ", cluster %dx%d", c->cluster_m, c->cluster_n);
+    if (schedule->reduction)
+        text_format(&text, ", split-K %d in %s", c->split_k,
+                    schedule->reduction == REDUCE_IN_CLUSTER ? "a cluster" : "the workspace");
+    text_format(&text, ", tile group %d%s%s%s%s%s", c->tile_group, schedule->swapped ? ", swapped" : "",
+                schedule->ping_pong ? ", ping-pong" : "", schedule->repacks[MATRIX_A] ? ", A repacked" : "",
+                schedule->repacks[MATRIX_B] ? ", B repacked" : "",
+                c->dependent_launch == TG_ON ? ", dependent launch" : "");
+    return text.data;
+}
+
+static Strategy strategy_of(Arena *arena, const Scored *scored)
+{
+    const Schedule *schedule = &scored->schedule;
+    Strategy strategy = {.config = schedule->config,
+                         .summary = summarize(arena, schedule),
+                         .estimated_us = scored->estimate.microseconds};
+    for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
+        strategy.repacks[matrix] = schedule->repacks[matrix];
+        if (schedule->repacks[matrix])
+            strategy.steps[strategy.step_count++] = matrix == MATRIX_A ? STEP_REPACK_A : STEP_REPACK_B;
+    }
+    strategy.main_step = strategy.step_count;
+    strategy.steps[strategy.step_count++] = STEP_PRODUCT;
+    if (schedule->reduction == REDUCE_IN_WORKSPACE)
+        strategy.steps[strategy.step_count++] = STEP_FINISH;
+    return strategy;
+}
+
+static void explain_obstacles(Text *text, const Request *request, const Schedule *chosen)
+{
+    const Product *product = &request->product;
+    const Target *target = request->card.target;
+    bool has_tensor_cores = target_has_tensor_cores_for(target, product->dtype);
+    if (!has_tensor_cores)
+        text_format(text, "The tensor cores of %s do not take %s.\n", target->name,
+                    type_name(product->dtype));
+    for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
+        const char *reason = schedule_repack_reason(product, matrix);
+        if (reason && target->has_wgmma && has_tensor_cores && product->dtype != TG_F64)
+            text_format(text, "wgmma cannot read %c in place: %s.\n", 'A' + matrix, reason);
+        else if (product->align[matrix] < 16)
+            text_format(text, "%c is copied %d bytes at a time, since that is all its alignment allows.\n",
+                        'A' + matrix, product->align[matrix]);
+    }
+    int bytes = schedule_output_run(product) * type_bytes(product->out_dtype);
+    if (bytes < 16)
+        text_format(text,
+                    "D is written %d bytes at a time%s: its address, pitch or row length is not a multiple "
+                    "of 16 bytes.\n",
+                    bytes, chosen->config.recipe == TG_RECIPE_WGMMA ? ", without TMA" : "");
+    if (product->narrowing || product->batch_invariant)
+        text_format(text, "Split-K is ruled out by %s.\n",
+                    product->narrowing ? "the narrow accumulator" : "batch invariance");
+}
+
+static const char *explain(Arena *arena, const Request *request, const Ranking *ranking)
+{
+    Text text = text_new(arena);
+    for (int i = 0; i < ranking->count; i++) {
+        const Estimate *estimate = &ranking->best[i].estimate;
+        long long tenths = (long long)(estimate->microseconds < 1e15 ? estimate->microseconds * 10 : 1e16);
+        long long hundredths = (long long)(estimate->waves < 1e15 ? estimate->waves * 100 : 1e17);
+        text_format(&text, "%s %s: modelled at %lld.%lld us, %lld.%02lld tiles an SM, limited by %s.\n",
+                    i ? "Next:" : "Chosen:", summarize(arena, &ranking->best[i].schedule), tenths / 10,
+                    tenths % 10, hundredths / 100, hundredths % 100, estimate->limit);
+    }
+    explain_obstacles(&text, request, &ranking->best[0].schedule);
+    return text.data;
+}
+
+static Choice choose_for_empty_sum(Arena *arena, const Request *request, int64_t max_m)
+{
+    Choice choice = {1, 1, ARENA_NEW(arena, Strategy, 1), ARENA_NEW(arena, Span, 1),
+                     "k or alpha is 0, so nothing is multiplied.\n"};
+    choice.strategies[0] = (Strategy){
+        .config = request->config, .summary = "epilogue only", .step_count = 1, .steps = {STEP_FINISH}};
+    choice.spans[0].max_m = max_m;
+    return choice;
+}
+
+static int find_or_add(Arena *arena, Choice *choice, const Scored *scored)
+{
+    Strategy strategy = strategy_of(arena, scored);
+    int index = 0;
+    while (index < choice->strategy_count && strcmp(choice->strategies[index].summary, strategy.summary) != 0)
+        index++;
+    choice->strategy_count += index == choice->strategy_count;
+    choice->strategies[index] = strategy;
+    return index;
+}
+
+Choice strategy_choose(Arena *arena, const Request *request, int64_t min_m, int64_t max_m)
+{
+    const Product *product = &request->product;
+    if (product->empty_sum)
+        return choose_for_empty_sum(arena, request, max_m);
+    if (product->narrowing && product->scaled && product->adds_c)
+        arena_fail(arena, TG_ERROR_INPUT,
+                   "a narrow accumulator starts as C, so alpha would scale C too: use an alpha of 1, or a "
+                   "beta of 0");
+    Chooser chooser = {.request = request};
+    for (int i = 0; i < COUNT_OF(span_ends); i++)
+        if (span_ends[i] >= min_m && span_ends[i] < max_m)
+            add_ranking(arena, &chooser, span_ends[i], 1);
+    add_ranking(arena, &chooser, max_m, REASONS_SHOWN);
+    rank_or_overrule(arena, &chooser);
+
+    Choice choice = {.strategies = ARENA_NEW(arena, Strategy, MOST_SPANS),
+                     .spans = ARENA_NEW(arena, Span, MOST_SPANS)};
+    for (int i = 0; i < chooser.ranking_count; i++) {
+        int strategy = find_or_add(arena, &choice, &chooser.rankings[i].best[0]);
+        choice.span_count +=
+            choice.span_count == 0 || choice.spans[choice.span_count - 1].strategy != strategy;
+        choice.spans[choice.span_count - 1] = (Span){chooser.rankings[i].m, strategy};
+    }
+    choice.reasons = explain(arena, request, &chooser.rankings[chooser.ranking_count - 1]);
+    return choice;
+}
+
+int strategy_candidates(Arena *arena, const Request *request, int64_t m, tg_config **configs)
+{
+    *configs = ARENA_NEW(arena, tg_config, MOST_TUNING_CANDIDATES);
+    if (request->product.empty_sum) {
+        **configs = request->config;
+        return 1;
+    }
+    Chooser chooser = {.request = request};
+    add_ranking(arena, &chooser, m, MOST_TUNING_CANDIDATES);
+    rank_or_overrule(arena, &chooser);
+    const Ranking *ranking = &chooser.rankings[0];
+    int count = 0;
+    for (; count < ranking->count &&
+           ranking->best[count].estimate.microseconds < 3 * ranking->best[0].estimate.microseconds;
+         count++)
+        (*configs)[count] = ranking->best[count].schedule.config;
+    return count;
+}

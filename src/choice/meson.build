@@ -1,0 +1,1 @@
+library_sources += files('candidates.c', 'choose.c', 'cost.c')

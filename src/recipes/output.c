@@ -1,0 +1,197 @@
+/* From sums to D: the epilogue, and the ways out of a block. */
+#include "recipes/recipe.h"
+
+static Value load_like(Recipe *r, Value view, Value like, const char *name)
+{
+    return ir_cast(r->b, ir_name(r->b, IR(r->b, OP_LOAD, view, like), name), epilogue_type(r->request));
+}
+
+static Value scale_and_add_c(Recipe *r, Value sum, Value matrix, Value row, Value column)
+{
+    Builder *b = r->b;
+    const int *shape = (int[]){ir_type(b, sum).shape[0], ir_type(b, sum).shape[1]};
+    tg_type type = epilogue_type(r->request);
+    Value value = ir_cast(b, sum, type);
+    if (r->alpha)
+        value = IR(b, OP_MUL, value, r->alpha);
+    if (!r->beta || (r->product->narrowing && !r->product->empty_sum))
+        return value;
+    Value view = matrix_tile(r, r->matrices[MATRIX_C], r->transposed[MATRIX_C], matrix, row, column, shape[0],
+                             shape[1]);
+    Value c = load_like(r, view, sum, "c");
+    if (r->product->empty_sum)
+        return IR(b, OP_MUL, c, r->beta);
+    return type == TG_I32 ? IR(b, OP_ADD, IR(b, OP_MUL, c, r->beta), value)
+                          : IR(b, OP_FMA, c, r->beta, value);
+}
+
+static Value load_arg(Recipe *r, int index, Value like, Value matrix, Value row, Value column)
+{
+    const ArgFacts *facts = &r->product->args[index];
+    if (facts->type == TG_TYPE_DEFAULT)
+        return r->args[index];
+    Type type = ir_type(r->b, like);
+    Value zero = ir_int(r->b, 0);
+    Value view = matrix_tile(r, r->args[index], false, matrix, facts->by_row ? row : zero,
+                             facts->by_column ? column : zero, facts->by_row ? type.shape[0] : 1,
+                             facts->by_column ? type.shape[1] : 1);
+    return load_like(r, view, like, arena_format(r->b->arena, "%s_part", r->request->arg_names[index]));
+}
+
+Value finish_values(Recipe *r, const Value *sums, Value matrix, Value row, Value column)
+{
+    Builder *b = r->b;
+    Value values[2 + PRODUCT_MAX_ARGS] = {0};
+    int halves = 1 + r->product->gated;
+    for (int half = 0; half < halves; half++)
+        if (!r->epilogue || epilogue_uses(r->epilogue, half))
+            values[half] =
+                scale_and_add_c(r, sums[half], matrix, row, half ? IR(b, OP_ADD, column, r->width) : column);
+    Value result = values[0];
+    if (r->epilogue) {
+        for (int i = 0; i < r->product->arg_count; i++)
+            if (epilogue_uses(r->epilogue, halves + i))
+                values[halves + i] = load_arg(r, i, sums[0], matrix, row, column);
+        result =
+            IR(b, OP_BROADCAST, epilogue_build(b, r->epilogue, values, epilogue_type(r->request)), sums[0]);
+    }
+    return ir_name(b, ir_cast(b, result, r->product->out_dtype), "result");
+}
+
+static Value output_tile(Recipe *r, Value like, Value matrix, Value row, Value column)
+{
+    Type type = ir_type(r->b, like);
+    return matrix_tile(r, r->matrices[MATRIX_D], r->transposed[MATRIX_D], matrix, row, column, type.shape[0],
+                       type.shape[1]);
+}
+
+void store_output(Recipe *r, Value values, Value matrix, Value row, Value column)
+{
+    IR(r->b, OP_STORE, output_tile(r, values, matrix, row, column), values);
+}
+
+Value partial_tile(Recipe *r, Value part, int half, Value matrix, Value row, Value column, int rows,
+                   int columns)
+{
+    Builder *b = r->b;
+    Value plane = IR(b, OP_ADD, ir_mul_int(b, matrix, r->config->split_k), part);
+    plane = ir_add_int(b, ir_mul_int(b, plane, 1 + r->product->gated), half);
+    return matrix_tile(r, r->partials, false, plane, row, column, rows, columns);
+}
+
+/* ---- Through shared memory ---- */
+
+static Value staging_buffer(Recipe *r, Value team, int index, int rows, int columns)
+{
+    Builder *b = r->b;
+    const SharedTile *staging = &r->schedule->staging;
+    int height = staging->transposed ? staging->columns : staging->rows,
+        buffers = r->schedule->staging_buffers;
+    Value top = ir_add_int(b, ir_mul_int(b, team, buffers * height), index % buffers * height);
+    Value buffer = ir_slice(b, r->staging, top, ir_int(b, 0), staging->transposed ? columns : rows,
+                            staging->transposed ? rows : columns);
+    return oriented(r, buffer, staging->transposed);
+}
+
+static Value output_layout(Recipe *r, int rows, int columns)
+{
+    return rows_layout(r, rows, columns, r->schedule->staging.transposed, schedule_output_run(r->product));
+}
+
+static Value through_staging(Recipe *r, Value tile, Value team, int index)
+{
+    Builder *b = r->b;
+    Type type = ir_type(b, tile);
+    Value buffer = staging_buffer(r, team, index, type.shape[0], type.shape[1]);
+    IR(b, OP_STORE, buffer, tile);
+    IR0(b, OP_SYNC);
+    return IR(b, OP_LOAD, buffer, output_layout(r, type.shape[0], type.shape[1]));
+}
+
+/* With two buffers, one barrier both publishes this slice and frees the buffer of the next. */
+static void write_slice(Recipe *r, Value *sums, const Work *work, Value team, int index, Value row,
+                        Value column)
+{
+    Builder *b = r->b;
+    Exit exit = r->schedule->exit;
+    Type type = ir_type(b, sums[0]);
+    for (int half = 0; half <= r->product->gated; half++) {
+        if (exit == EXIT_AS_SUMS) {
+            IR0(b, OP_SYNC);
+            sums[half] = ir_name(b, through_staging(r, sums[half], team, 0), "sums");
+        }
+        if (r->partials)
+            IR(b, OP_STORE,
+               partial_tile(r, work->part, half, work->matrix, row, column, type.shape[0], type.shape[1]),
+               sums[half]);
+    }
+    if (r->partials)
+        return;
+    Value values = finish_values(r, sums, work->matrix, row, column);
+    if (exit != EXIT_TMA) {
+        store_output(r, exit == EXIT_STAGED ? through_staging(r, values, team, index) : values, work->matrix,
+                     row, column);
+        return;
+    }
+    Value buffer = staging_buffer(r, team, index, type.shape[0], type.shape[1]);
+    IR(b, OP_STORE, buffer, values);
+    IR(b, OP_COPY_WAIT, ir_int(b, 0));
+    IR0(b, OP_SYNC);
+    IR(b, OP_COPY, output_tile(r, values, work->matrix, row, column), buffer);
+}
+
+/* Each block adds up a band of the tile, always in the order of the ranks, so that results repeat. */
+static void reduce_in_cluster(Recipe *r, Value total, const Work *work)
+{
+    Builder *b = r->b;
+    const Schedule *s = r->schedule;
+    int parts = r->config->split_k, rows = r->config->tile_m / parts;
+    b->note = "The partial sums take the place of the stages, and each block adds up a band of them.";
+    IR0(b, OP_SYNC);
+    Value whole = oriented(r, r->staging, s->staging.transposed);
+    IR(b, OP_STORE, whole, total);
+    IR0(b, OP_SYNC_CLUSTER);
+    Value top = ir_name(b, ir_mul_int(b, work->part, rows), "top"), layout = output_layout(r, rows, s->width),
+          sums[2] = {0};
+    for (int half = 0; half <= r->product->gated; half++) {
+        Value band = ir_slice(b, whole, top, ir_int(b, half * s->width), rows, s->width);
+        for (int rank = 0; rank < parts; rank++) {
+            Value part = IR(b, OP_LOAD, IR(b, OP_PEER, band, ir_int(b, rank)), layout);
+            sums[half] = ir_name(b, rank ? IR(b, OP_ADD, sums[half], part) : part, "sums");
+        }
+    }
+    Value row = IR(b, OP_ADD, work->row, top);
+    store_output(r, finish_values(r, sums, work->matrix, row, work->column), work->matrix, row, work->column);
+}
+
+void write_tile(Recipe *r, Value total, const Work *work, Value team)
+{
+    Builder *b = r->b;
+    const Schedule *s = r->schedule;
+    if (s->reduction == REDUCE_IN_CLUSTER) {
+        reduce_in_cluster(r, oriented(r, total, s->swapped), work);
+        return;
+    }
+    int tile_m = r->config->tile_m, index = 0;
+    int64_t count = ceil_div(tile_m, s->slice[0]) * ceil_div(s->width, s->slice[1]);
+    b->note = "Finish the tile a slice at a time.";
+    /* The first buffer was last used by the stages, or by the last slice of the tile before. */
+    if ((s->exit == EXIT_STAGED || s->exit == EXIT_TMA) &&
+        (count % 2 || r->config->recipe != TG_RECIPE_WGMMA)) {
+        if (s->exit == EXIT_TMA)
+            IR(b, OP_COPY_WAIT, ir_int(b, 0));
+        IR0(b, OP_SYNC);
+    }
+    for (int top = 0; top < tile_m; top += s->slice[0])
+        for (int left = 0; left < s->width; left += s->slice[1]) {
+            int rows = min_int(s->slice[0], tile_m - top), columns = min_int(s->slice[1], s->width - left);
+            Value sums[2] = {0};
+            for (int half = 0; half <= r->product->gated; half++) {
+                int at = half * s->width + left;
+                sums[half] = s->swapped ? IR(b, OP_TRANSPOSE, slice_at(r, total, at, top, columns, rows))
+                                        : slice_at(r, total, top, at, rows, columns);
+            }
+            Value row = ir_add_int(b, work->row, top);
+            write_slice(r, sums, work, team, index++, row, ir_add_int(b, work->column, left));
+        }
+}

@@ -1,0 +1,69 @@
+/* The small kernels that may run before and after a product. */
+#include "recipes/recipe.h"
+
+enum { PASS_WARPS = 4, FINISH_LINES = 8, FINISH_LENGTH = 64, REPACK_LINES = 64, REPACK_LINE_BYTES = 128 };
+
+/* Sets up a grid with one block for each tile of a matrix, and finds this block's. */
+static Work tile_for_block(Recipe *r, Value height, int rows, Value width, int columns, Value batch)
+{
+    Builder *b = r->b;
+    b->module->warps = PASS_WARPS;
+    Value down = ir_name(b, ir_ceil_div(b, height, ir_int(b, rows)), "tiles_down");
+    Value across = ir_name(b, ir_ceil_div(b, width, ir_int(b, columns)), "tiles_across");
+    Value count = IR(b, OP_MUL, down, across), index = IR0(b, OP_PROGRAM_INDEX);
+    b->module->grid = batch ? IR(b, OP_MUL, count, batch) : count;
+    Work work = {.column = ir_name(b, ir_mul_int(b, IR(b, OP_REM, index, across), columns), "column")};
+    index = IR(b, OP_DIV, index, across);
+    work.row = ir_name(b, ir_mul_int(b, batch ? IR(b, OP_REM, index, down) : index, rows), "row");
+    work.matrix = batch ? ir_name(b, IR(b, OP_DIV, index, down), "matrix") : ir_int(b, 0);
+    return work;
+}
+
+void build_finish(Recipe *r)
+{
+    Builder *b = r->b;
+    bool transposed = r->transposed[MATRIX_D] && !r->partials;
+    int rows = transposed ? FINISH_LENGTH : FINISH_LINES, columns = transposed ? FINISH_LINES : FINISH_LENGTH;
+    Work work = tile_for_block(r, r->m, rows, r->width, columns, r->batch);
+    Value layout = rows_layout(r, rows, columns, transposed, min_int(schedule_output_run(r->product), 4));
+    Value zeros = IR(b, OP_BROADCAST, ir_cast(b, ir_int(b, 0), type_accumulator(r->product->dtype)), layout);
+    Value sums[2] = {zeros, zeros};
+    if (r->partials) {
+        for (int half = 0; half <= r->product->gated; half++)
+            sums[half] = ir_name(b, IR(b, OP_VAR, zeros), "sums");
+        b->note = "The parts are always added in the same order, so that results repeat.";
+        /* Four at a time, so that their loads overlap. */
+        int parts = r->config->split_k, group = power_of_two_factor(parts, 4);
+        const Value range[] = {ir_int(b, 0), ir_int(b, parts), ir_int(b, group)};
+        Value part = ir_name(b, ir_op(b, OP_FOR, 3, range), "part");
+        for (int i = 0; i < group; i++)
+            for (int half = 0; half <= r->product->gated; half++) {
+                Value view = partial_tile(r, ir_add_int(b, part, i), half, work.matrix, work.row, work.column,
+                                          rows, columns);
+                IR(b, OP_ASSIGN, sums[half], IR(b, OP_ADD, sums[half], IR(b, OP_LOAD, view, layout)));
+            }
+        IR0(b, OP_END);
+    }
+    store_output(r, finish_values(r, sums, work.matrix, work.row, work.column), work.matrix, work.row,
+                 work.column);
+}
+
+/* Shared memory lets both sides go in their own best order: the source in whatever pieces its alignment
+ * allows, and the copy in whole vectors. */
+void build_repack(Recipe *r, Matrix matrix)
+{
+    Builder *b = r->b;
+    Value from = r->matrices[matrix], to = r->matrices[MATRIX_D];
+    Node packed = *ir_node(b->module, to);
+    int size = type_bytes(packed.type.element), depth = REPACK_LINE_BYTES / size, rank = packed.operand_count;
+    Work work = tile_for_block(r, packed.operands[rank - 2], REPACK_LINES, packed.operands[rank - 1], depth,
+                               rank == 3 ? r->batch : 0);
+    Value tile = ir_shared(b, "tile", packed.type.element, REPACK_LINES, depth, (SharedFacts){0});
+    bool turns = r->product->transposed[matrix] != (matrix == MATRIX_B);
+    IR(b, OP_COPY, tile,
+       matrix_tile(r, from, turns, work.matrix, work.row, work.column, REPACK_LINES, depth));
+    IR0(b, OP_SYNC);
+    Value values = IR(b, OP_LOAD, tile, rows_layout(r, REPACK_LINES, depth, false, 16 / size));
+    IR(b, OP_STORE, matrix_tile(r, to, false, work.matrix, work.row, work.column, REPACK_LINES, depth),
+       values);
+}

@@ -1,0 +1,116 @@
+/* Recipes build tile IR from a schedule. This is what they share. All of it runs inside arena_run. */
+#ifndef RECIPES_RECIPE_H
+#define RECIPES_RECIPE_H
+
+#include "epilogue.h"
+#include "recipes/schedule.h"
+
+typedef struct Recipe {
+    Builder *b;
+    const Request *request;
+    const Product *product;
+    const Schedule *schedule;
+    const tg_config *config;
+    const Epilogue *epilogue; /* or NULL */
+
+    /* Parameters, or 0 where the kernel has none. `width` is D's, and `partials` holds split sums. */
+    Value m, n, k, width, batch, alpha, beta;
+    Value matrices[MATRIX_COUNT], partials;
+    Value args[PRODUCT_MAX_ARGS];
+    bool transposed[MATRIX_COUNT];
+
+    Value pipe, operands[2], staging, staged_c;
+    Value tiles_down, tiles_across, work_count;
+} Recipe;
+
+/* What a block works on: a tile of D, and steps of tile_k along K. */
+typedef struct Work {
+    Value matrix, row, column;
+    Value part, first_step, end_step;
+} Work;
+
+/* ---- The recipes ---- */
+
+void build_wgmma(Recipe *r);
+
+/* simt, wmma and mma, which differ in their layouts alone. */
+void build_lockstep(Recipe *r);
+
+/* Adds partial sums, if there are any, and applies the epilogue. */
+void build_finish(Recipe *r);
+
+void build_repack(Recipe *r, Matrix matrix);
+
+/* ---- parameters.c ---- */
+
+/* Where the workspace holds what, in bytes, and its rows' length in elements. */
+typedef struct WorkspaceMap {
+    size_t repacked[2], partials, size;
+    int64_t repacked_pitch, partial_pitch;
+} WorkspaceMap;
+
+WorkspaceMap map_workspace(const Product *product, const Strategy *strategy, int64_t m);
+
+/* strategy_bind gives the arguments in the order in which this declares the parameters. */
+void declare_parameters(Recipe *r, const Strategy *strategy, Step step);
+
+/* The type in which alpha, beta and the epilogue are applied. */
+tg_type epilogue_type(const Request *request);
+
+/* ---- tiles.c ---- */
+
+/* A [rows, columns] tile of a matrix as the product sees it. `matrix` is ignored outside a batch. */
+Value matrix_tile(Recipe *r, Value tensor, bool transposed, Value matrix, Value row, Value column, int rows,
+                  int columns);
+
+Value declare_shared(Recipe *r, const char *name, const SharedTile *tile, int copies, Value pipe, Value over);
+Value oriented(Recipe *r, Value tile, bool transposed);
+Value slice_at(Recipe *r, Value tile, int row, int column, int rows, int columns);
+
+/* A layout in runs along the rows of a matrix that is stored so. */
+Value rows_layout(Recipe *r, int rows, int columns, bool transposed, int run);
+
+/* Counts the pieces of work, each a cluster's, and gives the one with this index. */
+void count_work(Recipe *r, int rows, int columns, int parts);
+Work find_work(Recipe *r, Value index, int rows, int columns, int parts);
+
+void declare_pipe(Recipe *r, bool tma);
+
+/* Copies one step of A and B into a stage, with OP_COPY or OP_MULTICAST. */
+void fetch_operands(Recipe *r, Op copy, Value stage, const Work *work, Value step);
+
+/* [tile_m, depth] of A or [depth, tile_n] of B. */
+Value stage_operand(Recipe *r, Value stage, Matrix matrix, int first_k, int depth);
+
+/* ---- sum.c ---- */
+
+/* The variables of a sum. Products go to `partial`, which is `total` unless chunks start from zero. */
+typedef struct Sum {
+    Value total, partial;
+} Sum;
+
+Sum begin_sum(Recipe *r, Value layout, const Work *work);
+
+/* The K indices of a step that are multiplied between two calls of end_piece. */
+int piece_depth(const Recipe *r);
+
+/* Around each piece, which starts `first_k` into the step. With `clears`, a chunk's end zeroes `partial`. */
+void begin_piece(Recipe *r, Value step, int first_k);
+void end_piece(Recipe *r, const Sum *sum, const Work *work, Value step, int first_k, bool clears);
+
+/* Whether the piece adds to a chunk that has already begun. */
+Value continues_chunk(Recipe *r, const Work *work, Value step);
+
+/* ---- output.c ---- */
+
+/* Applies alpha, C and the epilogue to the sums of one tile of D (two if gated), and casts to D's type. */
+Value finish_values(Recipe *r, const Value *sums, Value matrix, Value row, Value column);
+
+void store_output(Recipe *r, Value values, Value matrix, Value row, Value column);
+Value partial_tile(Recipe *r, Value part, int half, Value matrix, Value row, Value column, int rows,
+                   int columns);
+
+/* Takes a block's [tile_m, tile_n] sums to D or to the workspace. `team` picks its staging buffers. */
+void write_tile(Recipe *r, Value total, const Work *work, Value team);
+
+#endif

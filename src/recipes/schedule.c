@@ -1,0 +1,394 @@
+/* The rules that a config must meet, and what follows from one that does. */
+#include "recipes/schedule.h"
+
+#include "base/text.h"
+
+enum { PROMOTION_DEPTH = 128, MOST_AUTOMATIC_STAGES = 8 };
+
+/* In the order in which they are tried. */
+enum {
+    RULE_RECIPE = 1,
+    RULE_PRODUCT,
+    RULE_WARPS,
+    RULE_TILE,
+    RULE_DEPTH,
+    RULE_SPLIT,
+    RULE_REGISTERS,
+    RULE_MEMORY
+};
+
+typedef struct Resolver {
+    const Request *request;
+    const Product *product;
+    const Target *target;
+    Schedule *schedule;
+    tg_config *config;
+    Refusal *refusal;
+    int period[2]; /* of the accumulator's layout, along m and n */
+} Resolver;
+
+const char *recipe_name(tg_recipe recipe)
+{
+    static const char *const names[] = {"auto", "simt", "wmma", "mma", "wgmma"};
+    return names[recipe];
+}
+
+static PRINTF_LIKE(3) bool refuse(const Resolver *r, int rank, const char *format, ...)
+{
+    r->refusal->rank = rank;
+    if (r->refusal->arena) {
+        Text text = text_new(r->refusal->arena);
+        va_list arguments;
+        va_start(arguments, format);
+        text_format_list(&text, format, arguments);
+        va_end(arguments);
+        r->refusal->message = text.data;
+    }
+    return false;
+}
+
+static bool is_fp8(tg_type type)
+{
+    return type == TG_E4M3 || type == TG_E5M2;
+}
+
+static bool is_k_major(const Product *product, Matrix matrix)
+{
+    return product->transposed[matrix] == (matrix == MATRIX_B);
+}
+
+const char *schedule_repack_reason(const Product *product, Matrix matrix)
+{
+    int size = type_bytes(product->dtype);
+    if (product->stored_dtype != product->dtype)
+        return "it is stored as f32 and must be rounded";
+    if (product->align[matrix] < 16)
+        return "its address, pitch or stride is not a multiple of 16 bytes";
+    if (is_k_major(product, matrix))
+        return NULL;
+    if (size != 2)
+        return "wgmma reads this type only with K along the stored rows";
+    return matrix == MATRIX_B && product->gated && product->n / 2 * size % 16
+               ? "its second half does not start at a multiple of 16 bytes"
+               : NULL;
+}
+
+int schedule_output_run(const Product *product)
+{
+    int64_t length = product->transposed[MATRIX_D] ? product->m_multiple : product->n >> product->gated;
+    return power_of_two_factor(length, max_int(product->align[MATRIX_D] / type_bytes(product->out_dtype), 1));
+}
+
+/* ---- Rules ---- */
+
+static bool check_recipe(const Resolver *r)
+{
+    tg_recipe recipe = r->config->recipe;
+    tg_type type = r->product->dtype;
+    const char *name = recipe_name(recipe);
+    if (recipe == TG_RECIPE_WGMMA && !r->target->has_wgmma)
+        return refuse(r, RULE_RECIPE,
+                      "the wgmma recipe needs sm_90a, but the target is %s: use the mma recipe",
+                      r->target->name);
+    if (recipe != TG_RECIPE_SIMT && !target_has_tensor_cores_for(r->target, type))
+        return refuse(r, RULE_RECIPE,
+                      "the %s recipe needs tensor cores, and those of %s do not take %s: use the simt recipe",
+                      name, r->target->name, type_name(type));
+    if ((recipe == TG_RECIPE_WGMMA && type == TG_F64) ||
+        (recipe == TG_RECIPE_WMMA && (type == TG_F64 || is_fp8(type))))
+        return refuse(r, RULE_RECIPE, "the %s recipe does not take %s: use the mma recipe", name,
+                      type_name(type));
+    if (recipe != TG_RECIPE_WGMMA &&
+        (r->config->cluster_m * r->config->cluster_n > 1 || r->schedule->swapped || r->schedule->ping_pong))
+        return refuse(
+            r, RULE_RECIPE,
+            "clusters, swap and ping-pong belong to the wgmma recipe on sm_90a, not to %s: leave them out",
+            name);
+    return true;
+}
+
+static bool resolve_chunks(const Resolver *r)
+{
+    Schedule *s = r->schedule;
+    const Product *product = r->product;
+    tg_recipe recipe = r->config->recipe;
+    int size = type_bytes(product->dtype);
+    bool promotes = is_fp8(product->dtype) && !product->fast_accum && recipe != TG_RECIPE_SIMT;
+    s->chunk = product->narrowing ? product->chunk : promotes ? PROMOTION_DEPTH : 0;
+    s->has_partial_sum = s->chunk && product->narrowing != TG_ACCUMULATE_THEN_TRUNCATE;
+    s->step = recipe == TG_RECIPE_SIMT ? 1 : recipe == TG_RECIPE_WMMA && size == 1 ? 16 : 32 / size;
+    if (recipe == TG_RECIPE_MMA && !is_fp8(product->dtype) && s->chunk == s->step / 2)
+        s->step = s->chunk;
+    if (s->chunk % s->step)
+        return refuse(r, RULE_PRODUCT,
+                      "a chunk of %d is shorter than the %d that one %s instruction sums in %s: use a longer "
+                      "chunk, or the simt recipe",
+                      s->chunk, s->step, recipe_name(recipe), type_name(product->dtype));
+    s->stages_c = product->narrowing && product->adds_c && (product->gated || recipe == TG_RECIPE_WMMA);
+    if (s->stages_c && recipe == TG_RECIPE_WGMMA)
+        return refuse(r, RULE_PRODUCT,
+                      "the wgmma recipe cannot start a gated narrow accumulator from C: use the mma recipe");
+    for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
+        s->repacks[matrix] = recipe == TG_RECIPE_WGMMA && schedule_repack_reason(product, matrix);
+        if (s->repacks[matrix] && r->request->no_workspace)
+            return refuse(r, RULE_PRODUCT,
+                          "%c must be repacked because %s, and there is no workspace: give the launch one",
+                          'A' + matrix, schedule_repack_reason(product, matrix));
+    }
+    return true;
+}
+
+static bool check_warps(Resolver *r)
+{
+    const tg_config *c = r->config;
+    Schedule *s = r->schedule;
+    int warps = c->warps_m * c->warps_n;
+    if (c->recipe != TG_RECIPE_WGMMA) {
+        if (warps > 32)
+            return refuse(r, RULE_WARPS, "%dx%d warps are more than the 32 of a block", c->warps_m,
+                          c->warps_n);
+        r->period[0] = c->warps_m * (c->recipe == TG_RECIPE_SIMT ? 4 : 16);
+        r->period[1] = c->warps_n * (c->recipe == TG_RECIPE_WMMA ? 16 : 8);
+        s->threads = warps * WARP_SIZE;
+        return true;
+    }
+    if (c->warps_n != 1 || warps % 4 || warps > (s->ping_pong ? 4 : 12))
+        return refuse(
+            r, RULE_WARPS,
+            "the wgmma recipe cannot have %dx%d warps: use 4x1, or without ping-pong also 8x1 or 12x1",
+            c->warps_m, c->warps_n);
+    if (c->cluster_m * c->cluster_n > IR_MAX_CLUSTER)
+        return refuse(r, RULE_WARPS, "a cluster of %dx%d is more than the limit of %d blocks", c->cluster_m,
+                      c->cluster_n, IR_MAX_CLUSTER);
+    r->period[s->swapped] = 16 * warps;
+    r->period[!s->swapped] = r->product->dtype == TG_I8 ? 16 : 8;
+    /* Registers move between whole warpgroups, which is needed only beside several groups of consumers. */
+    warps *= 1 + s->ping_pong;
+    s->threads = (warps + (warps > 4 ? 4 : 1)) * WARP_SIZE;
+    return true;
+}
+
+static bool check_tile(const Resolver *r)
+{
+    const tg_config *c = r->config;
+    Schedule *s = r->schedule;
+    const Product *product = r->product;
+    const int sides[] = {c->tile_m, c->tile_n, c->tile_k}, size = type_bytes(product->dtype);
+    int multiples[] = {r->period[0], r->period[1] << product->gated,
+                       max_int(s->step, c->recipe == TG_RECIPE_MMA ? 16 / size : 1)};
+    if (c->recipe == TG_RECIPE_WGMMA && product->gated && !is_k_major(product, MATRIX_B) &&
+        !s->repacks[MATRIX_B])
+        multiples[1] = max_int(multiples[1], 256 / size);
+    if (c->recipe == TG_RECIPE_MMA && size == 1 && !is_k_major(product, MATRIX_B))
+        multiples[1] *= multiples[1] % 16 ? 2 : 1;
+    for (int i = 0; i < 3; i++) {
+        int limit = c->recipe == TG_RECIPE_WGMMA && i == !s->swapped ? 256 : 1024;
+        if (sides[i] % multiples[i] || sides[i] > limit)
+            return refuse(r, i < 2 ? RULE_TILE : RULE_DEPTH,
+                          "the tile's %c is %d, but the %s recipe with %dx%d warps needs a multiple of %d up "
+                          "to %d for this product",
+                          "MNK"[i], sides[i], recipe_name(c->recipe), c -> warps_m, c -> warps_n,
+                          multiples[i], limit);
+    }
+    if (s->chunk && s->chunk % c->tile_k && c->tile_k % s->chunk)
+        return refuse(r, RULE_DEPTH,
+                      "the tile's K is %d, but sums are %s every %d: use a divisor or a multiple of that",
+                      c->tile_k, product->narrowing ? "narrowed" : "promoted to f32", s->chunk);
+    if (c->frag_depth > (c->recipe == TG_RECIPE_WGMMA ? 1 : 16))
+        return refuse(r, RULE_DEPTH,
+                      "a fragment depth of %d is over the limit of 16, or of 1 for wgmma, which reads shared "
+                      "memory itself",
+                      c->frag_depth);
+    if (c->stages > IR_MAX_STAGES)
+        return refuse(r, RULE_DEPTH, "%d stages are more than the limit of %d", c->stages, IR_MAX_STAGES);
+    s->width = c->tile_n >> product->gated;
+    return true;
+}
+
+static bool resolve_split(const Resolver *r)
+{
+    const tg_config *c = r->config;
+    const Product *product = r->product;
+    if (c->split_k == 1)
+        return true;
+    if (product->narrowing || product->batch_invariant)
+        return refuse(r, RULE_SPLIT, "split-K of %d changes the order of the sum, which %s fixes: use 1",
+                      c->split_k, product->narrowing ? "a narrow accumulator" : "batch invariance");
+    if (c->split_k > 1024 || (c->split_k * product->batch << product->gated) > IR_MAX_EXTENT)
+        return refuse(r, RULE_SPLIT,
+                      "split-K of %d is over the limit of 1024, or makes more than 2^31 partial matrices",
+                      c->split_k);
+    bool in_cluster = c->recipe == TG_RECIPE_WGMMA && !r->schedule->ping_pong &&
+                      c->cluster_m * c->cluster_n == 1 && c->split_k <= IR_MAX_CLUSTER &&
+                      c->tile_m % c->split_k == 0;
+    r->schedule->reduction = in_cluster ? REDUCE_IN_CLUSTER : REDUCE_IN_WORKSPACE;
+    if (!in_cluster && r->request->no_workspace)
+        return refuse(r, RULE_SPLIT, "split-K of %d needs a workspace, and there is none", c->split_k);
+    return true;
+}
+
+static bool check_registers(const Resolver *r)
+{
+    const tg_config *c = r->config;
+    Schedule *s = r->schedule;
+    int elements = c->tile_m * c->tile_n / (c->warps_m * c->warps_n * WARP_SIZE);
+    s->accumulator_registers =
+        elements * type_bytes(type_accumulator(r->product->dtype)) / 4 * (1 + s->has_partial_sum);
+    /* Spilled accumulators only slow the other recipes down, but wgmma needs all of its own in registers. */
+    int limit = c->recipe != TG_RECIPE_WGMMA ? 512 : s->threads > 384 ? 96 : 208;
+    if (s->accumulator_registers > limit)
+        return refuse(r, RULE_REGISTERS,
+                      "a tile of %dx%d over %dx%d warps needs %d accumulator registers a thread, and the "
+                      "limit is %d: use a smaller tile or more warps",
+                      c->tile_m, c->tile_n, c->warps_m, c->warps_n, s->accumulator_registers, limit);
+    return true;
+}
+
+/* ---- Shared memory ---- */
+
+static int64_t bytes_of(const SharedTile *tile)
+{
+    return codegen_shared_bytes(tile->type, tile->transposed ? tile->columns : tile->rows,
+                                tile->transposed ? tile->rows : tile->columns, tile->facts);
+}
+
+static SharedTile operand_tile(const Resolver *r, Matrix matrix)
+{
+    const tg_config *c = r->config;
+    int size = type_bytes(r->product->dtype), padding = 0;
+    bool k_major = r->schedule->repacks[matrix] || is_k_major(r->product, matrix);
+    SharedTile tile = {.type = r->product->dtype,
+                       .rows = matrix == MATRIX_A ? c->tile_m : c->tile_k,
+                       .columns = matrix == MATRIX_A ? c->tile_k : c->tile_n};
+    if (c->recipe == TG_RECIPE_SIMT) {
+        k_major = false; /* a thread reads runs along m and n */
+        padding = 16 / size;
+    } else if (c->recipe == TG_RECIPE_WMMA) {
+        padding = 32 / size;
+    } else if (c->recipe == TG_RECIPE_MMA && (size == 8 || (size == 4 && !k_major))) {
+        padding = 32 / size; /* with no ldmatrix for these, a warp reads four rows at once */
+    }
+    if (c->recipe == TG_RECIPE_MMA && tile.type == TG_TF32)
+        tile.type = TG_F32; /* cp.async cannot round, so the fragments are rounded instead */
+    tile.transposed = k_major == (matrix == MATRIX_B);
+    tile.facts = (SharedFacts){.padded = padding > 0, .padding = padding};
+    return tile;
+}
+
+/* The largest multiple of `period` that divides `extent` and is not much over `wanted`. */
+static int slice_of(int extent, int period, int wanted)
+{
+    int slice = max_int(wanted / period, 1) * period;
+    while (extent % slice)
+        slice -= period;
+    return slice;
+}
+
+/* TMA moves strips as wide as a staging tile's swizzle, so all slices must be made of the same strips. */
+static int tma_slice(int extent, int size)
+{
+    int strip = power_of_two_factor(extent * size, 128);
+    int bytes = strip >= 64 ? strip : strip * (96 / strip | 1);
+    return min_int(max_int(bytes / size, 8), extent);
+}
+
+static void resolve_exit(const Resolver *r)
+{
+    const tg_config *c = r->config;
+    const Product *product = r->product;
+    Schedule *s = r->schedule;
+    int size = type_bytes(product->out_dtype), extents[2] = {c->tile_m, s->width};
+    bool transposed = product->transposed[MATRIX_D], wgmma = c->recipe == TG_RECIPE_WGMMA;
+    bool whole_chunks = schedule_output_run(product) * size == 16;
+    /* Four lanes write two neighbours each, which fills a 32-byte sector only with 32-bit elements. */
+    bool direct_is_dense = size >= 4 || c->recipe == TG_RECIPE_SIMT || c->tile_m * s->width <= 2048;
+    s->exit = c->recipe == TG_RECIPE_WMMA || s->reduction == REDUCE_IN_CLUSTER ? EXIT_AS_SUMS
+              : s->reduction == REDUCE_IN_WORKSPACE                            ? EXIT_DIRECT
+              : wgmma && whole_chunks && c->tile_m * s->width > 2048           ? EXIT_TMA
+              : direct_is_dense                                                ? EXIT_DIRECT
+                                                                               : EXIT_STAGED;
+    for (int axis = 0; axis < 2; axis++) {
+        int period = r->period[axis];
+        if (c->recipe == TG_RECIPE_SIMT)
+            period *= power_of_two_factor((axis ? c->tile_n : c->tile_m) / period, 4);
+        int wanted = s->exit == EXIT_AS_SUMS || s->exit == EXIT_DIRECT ? 32 << axis : 64;
+        s->slice[axis] = slice_of(extents[axis], period, c->recipe == TG_RECIPE_WMMA ? 0 : wanted);
+        if (s->exit == EXIT_TMA && axis == !s->swapped)
+            s->slice[axis] = tma_slice(extents[axis], size);
+    }
+    if (s->exit != EXIT_AS_SUMS && s->slice[!transposed] * size % 16)
+        s->exit = EXIT_DIRECT;
+    s->staging = (SharedTile){product->out_dtype, s->slice[0], s->slice[1], transposed, {0}};
+    s->staging_buffers = s->slice[0] < extents[0] || s->slice[1] < extents[1] ? 2 : 1;
+    if (s->exit == EXIT_AS_SUMS) {
+        s->staging.type = type_accumulator(product->dtype);
+        s->staging.facts = (SharedFacts){.padded = true, .padding = 8};
+        s->staging_buffers = 1;
+    }
+    if (s->reduction == REDUCE_IN_CLUSTER) {
+        s->staging.rows = c->tile_m;
+        s->staging.columns = c->tile_n;
+        s->staging.facts.padding = s->swapped == transposed ? 8 : 4;
+    }
+    if (s->exit == EXIT_DIRECT)
+        s->staging_buffers = 0;
+}
+
+static bool resolve_stages(const Resolver *r)
+{
+    tg_config *c = r->config;
+    Schedule *s = r->schedule;
+    bool wgmma = c->recipe == TG_RECIPE_WGMMA;
+    for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
+        s->operands[matrix] = operand_tile(r, matrix);
+        s->stage_bytes += bytes_of(&s->operands[matrix]);
+    }
+    /* Where a block has only one tile, staging reuses the stages. */
+    int64_t staging =
+        s->staging_buffers ? s->staging_buffers * (1 + s->ping_pong) * bytes_of(&s->staging) : 0;
+    if (s->stages_c) {
+        s->staged_c = (SharedTile){
+            type_accumulator(r->product->dtype), c->tile_m, c->tile_n, false, {.padded = true, .padding = 8}};
+        staging += bytes_of(&s->staged_c);
+    }
+    int64_t beside = wgmma && s->reduction != REDUCE_IN_CLUSTER ? staging : 0;
+    int64_t limit = r->request->card.shared_bytes, barrier_bytes = wgmma ? 16 : 0;
+    if (c->stages == 0) {
+        int most = wgmma ? MOST_AUTOMATIC_STAGES : r->target->sm < 80 ? 2 : s->stage_bytes > 16384 ? 3 : 4;
+        c->stages = max_int(min_int((int)((limit - beside) / (s->stage_bytes + barrier_bytes)), most), 1);
+    }
+    s->shared_bytes = c->stages * s->stage_bytes + beside;
+    s->shared_bytes = (s->shared_bytes > staging ? s->shared_bytes : staging) + c->stages * barrier_bytes;
+    if (s->shared_bytes > limit)
+        return refuse(
+            r, RULE_MEMORY,
+            "a tile of %dx%dx%d with %d stages needs %lld bytes of shared memory, but a block on %s "
+            "has %lld: use fewer stages or a smaller tile",
+            c->tile_m, c->tile_n, c->tile_k, c->stages, (long long)s->shared_bytes, r->target->name,
+            (long long)limit);
+    return true;
+}
+
+bool schedule_resolve(const Request *request, const tg_config *config, Schedule *schedule, Refusal *refusal)
+{
+    *schedule = (Schedule){
+        .config = *config, .swapped = config->swap == TG_ON, .ping_pong = config->ping_pong == TG_ON};
+    Resolver r = {request, &request->product, request->card.target, schedule, &schedule->config, refusal,
+                  {0}};
+    if (!check_recipe(&r) || !resolve_chunks(&r) || !check_warps(&r) || !check_tile(&r) ||
+        !resolve_split(&r) || !check_registers(&r))
+        return false;
+    tg_config *c = r.config;
+    if (c->frag_depth == 0)
+        c->frag_depth = c->recipe == TG_RECIPE_WGMMA || c->recipe == TG_RECIPE_WMMA ? 1 : 2;
+    /* A wave of tiles reads least from DRAM when it is about square. */
+    for (int rows = 1; !config->tile_group &&
+                       rows * rows * c->tile_m <= 2 * request->card.sm_count * c->tile_n && rows <= 16;
+         rows *= 2)
+        c->tile_group = max_int(rows / c->cluster_m, 1);
+    c->tile_group = max_int(c->tile_group, 1);
+    if (c->dependent_launch == TG_AUTO)
+        c->dependent_launch = TG_OFF;
+    resolve_exit(&r);
+    return resolve_stages(&r);
+}

@@ -1,0 +1,71 @@
+/* A config with all that follows from it for one product. Recipes build what it says and decide nothing. */
+#ifndef RECIPES_SCHEDULE_H
+#define RECIPES_SCHEDULE_H
+
+#include "strategy.h"
+
+typedef enum Reduction {
+    REDUCE_NOTHING,
+    REDUCE_IN_CLUSTER,   /* the blocks of a cluster split K, and add through each other's shared memory */
+    REDUCE_IN_WORKSPACE, /* a second kernel adds the partial sums */
+} Reduction;
+
+/* How results get from the accumulator to D. */
+typedef enum Exit {
+    EXIT_DIRECT,
+    EXIT_STAGED,  /* finished, then through shared memory into rows */
+    EXIT_TMA,     /* finished, then through shared memory and TMA */
+    EXIT_AS_SUMS, /* through shared memory into rows, then finished */
+} Exit;
+
+/* A shared tile as the product sees it, and whether it is stored the other way round. */
+typedef struct SharedTile {
+    tg_type type;
+    int rows, columns;
+    bool transposed;
+    SharedFacts facts;
+} SharedTile;
+
+typedef struct Schedule {
+    tg_config config; /* with nothing left to choose */
+    bool swapped, ping_pong;
+    bool repacks[2]; /* A, B: into the workspace, with K along aligned rows */
+    Reduction reduction;
+    int width;            /* of a tile of D: half of tile_n in a gated product */
+    int step;             /* of K, in one round of fragments */
+    int chunk;            /* K indices between two narrowings or promotions of the sum, or 0 */
+    bool has_partial_sum; /* each chunk is summed from zero in registers of its own */
+    SharedTile operands[2];
+
+    Exit exit;
+    int slice[2]; /* rows and columns of D that are finished at a time */
+    SharedTile staging;
+    int staging_buffers;
+    bool stages_c; /* a narrow accumulator gets its first value through shared memory */
+    SharedTile staged_c;
+
+    int threads;
+    int64_t stage_bytes, shared_bytes;
+    int accumulator_registers; /* in a thread */
+} Schedule;
+
+/* Why a config cannot work. Rules are tried in order, so a higher rank is a nearer miss. */
+typedef struct Refusal {
+    Arena *arena; /* NULL if no message is wanted */
+    int rank;
+    const char *message;
+} Refusal;
+
+/* `config` must have its recipe, tile, warps, cluster, split and toggles. The stages and the fragment depth
+ * are chosen if they are 0. */
+bool schedule_resolve(const Request *request, const tg_config *config, Schedule *schedule, Refusal *refusal);
+
+/* Why wgmma cannot read this operand in place, or NULL if it can. */
+const char *schedule_repack_reason(const Product *product, Matrix matrix);
+
+/* How many neighbours in a stored row of D can be written as one. */
+int schedule_output_run(const Product *product);
+
+const char *recipe_name(tg_recipe recipe);
+
+#endif

@@ -6,7 +6,9 @@
 #include "api/config.h"
 #include "api/machine.h"
 #include "ir/syntax.h"
+#include "runtime/llvm.h"
 #include "runtime/log.h"
+#include "runtime/ptx_module.h"
 
 /* The texts that are printed from the IR. */
 typedef enum Form { FORM_IR, FORM_PTX, FORM_SHELL, FORM_CUDA, FORM_LLVM, FORM_COUNT } Form;
@@ -29,10 +31,12 @@ struct Executable {
     tg_backend backend;
     bool line_info;
     Signature signature;
+    int ptx_version;
 
     Gate working; /* guards all below, but for reading `codes` */
     Arena arena;
     const char *texts[FORM_COUNT];
+    const char *llvm_ptx, *llvm_ptx_as_cuda;
     const Binary *cubin, *compiled_ptx;
     DeviceCode *_Atomic codes[MAX_GPUS + 1]; /* by ordinal, then the simulators' */
 };
@@ -157,6 +161,7 @@ static void lower_and_print(Arena *scratch, void *context)
             codegen_lower(scratch, executable->tiles, executable->target, executable->line_info);
         if (!executable->signature.name) {
             executable->signature = program->signature;
+            executable->ptx_version = program->ptx_version;
             arena_check(scratch, arena_run(&executable->arena, adopt_signature, &executable->signature));
         }
         printing->text = printers[printing->form](scratch, program);
@@ -252,14 +257,51 @@ static tg_status get_text(Executable *executable, Form form, Bytes *text)
     return TG_OK;
 }
 
+static tg_status get_from_llvm(Executable *executable, Costs *costs, Bytes *ptx)
+{
+    if (!executable->llvm_ptx) {
+        double start = clock_ms();
+        LlvmRequest request = {executable->signature.name, executable->texts[FORM_LLVM],
+                               executable->target->name, executable->ptx_version};
+        RETURN_IF_FAILED(llvm_compile(&executable->arena, &request, &executable->llvm_ptx, &costs->origin));
+        costs->compile_ms += clock_ms() - start;
+        dump_file(request.name, executable->key, "ptx", executable->llvm_ptx, strlen(executable->llvm_ptx));
+    } else if (costs->origin == TG_NOT_COMPILED) {
+        costs->origin = TG_FROM_MEMORY;
+    }
+    *ptx = (Bytes){executable->llvm_ptx, strlen(executable->llvm_ptx)};
+    return TG_OK;
+}
+
+static void wrap_llvm_ptx(Arena *arena, void *context)
+{
+    Executable *executable = context;
+    executable->llvm_ptx_as_cuda =
+        ptx_module_as_cuda(arena, executable->llvm_ptx, executable->line_info).data;
+}
+
+static tg_status get_nvrtc_source(Executable *executable, Costs *costs, const char **source)
+{
+    if (executable->backend == TG_BACKEND_LLVM && !executable->llvm_ptx_as_cuda) {
+        Bytes ptx;
+        RETURN_IF_FAILED(get_from_llvm(executable, costs, &ptx));
+        RETURN_IF_FAILED(arena_run(&executable->arena, wrap_llvm_ptx, executable));
+    }
+    *source = executable->backend == TG_BACKEND_LLVM ? executable->llvm_ptx_as_cuda
+                                                     : executable->texts[source_forms[executable->backend]];
+    return TG_OK;
+}
+
 static tg_status get_from_nvrtc(Executable *executable, bool stop_at_ptx, int driver_major, Costs *costs,
                                 Bytes *code)
 {
     const Binary **binary = stop_at_ptx ? &executable->compiled_ptx : &executable->cubin;
     if (!*binary) {
+        const char *source;
+        RETURN_IF_FAILED(get_nvrtc_source(executable, costs, &source));
         double start = clock_ms();
         CompileRequest request = {.name = executable->signature.name,
-                                  .source = executable->texts[source_forms[executable->backend]],
+                                  .source = source,
                                   .arch = executable->target->name,
                                   .stop_at_ptx = stop_at_ptx,
                                   .line_info = executable->line_info,
@@ -287,7 +329,7 @@ static tg_status get_ptx(Executable *executable, int driver_major, Costs *costs,
     case TG_BACKEND_CUDA:
         return get_from_nvrtc(executable, true, driver_major, costs, ptx);
     default:
-        return tg_probe(TG_LLVM, NULL, 0);
+        return get_from_llvm(executable, costs, ptx);
     }
 }
 
@@ -303,9 +345,6 @@ static tg_status emit(Executable *executable, tg_format format, Costs *costs, By
     case TG_EMIT_LLVM:
         return get_text(executable, FORM_LLVM, bytes);
     case TG_EMIT_CUBIN:
-        if (executable->backend == TG_BACKEND_LLVM)
-            return error_set(TG_ERROR_INPUT, "the llvm back end stops at PTX, which the driver assembles: "
-                                             "emit ptx, or use the ptx or cuda back end");
         return get_from_nvrtc(executable, false, 0, costs, bytes);
     }
     return error_set(TG_ERROR_INPUT, "there is no format %d: they run from 0 to %d", format, TG_EMIT_CUBIN);
@@ -359,7 +398,7 @@ static tg_status get_gpu_image(Executable *executable, const Device *device, Cos
             TG_ERROR_INPUT,
             "%s needs %d bytes of shared memory, and the %s has %d: use smaller tiles or fewer stages",
             executable->signature.name, executable->signature.shared_bytes, facts.name, facts.shared_bytes);
-    if (facts.sm == executable->target->sm && executable->backend != TG_BACKEND_LLVM) {
+    if (facts.sm == executable->target->sm) {
         tg_status status = get_from_nvrtc(executable, false, facts.cuda_major, costs, image);
         if (status == TG_OK && executable->cubin->nvrtc_major > facts.cuda_major)
             status = error_set(TG_ERROR_UNAVAILABLE, "the cubin that was emitted is newer than the driver");

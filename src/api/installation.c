@@ -8,6 +8,7 @@
 #include "runtime/disk_cache.h"
 #include "runtime/driver.h"
 #include "runtime/file.h"
+#include "runtime/llvm.h"
 #include "runtime/nvrtc.h"
 
 const char *tg_last_error(void)
@@ -79,6 +80,14 @@ static tg_status probe_nvrtc(Line *line)
     return TG_OK;
 }
 
+static tg_status probe_llvm(Line *line)
+{
+    const char *description;
+    RETURN_IF_FAILED(llvm_probe(&description));
+    line_add(line, "%s", description);
+    return TG_OK;
+}
+
 static tg_status probe_cache(Line *line)
 {
     char folder[PATH_MAX];
@@ -114,7 +123,7 @@ tg_status tg_probe(tg_component component, char *description, size_t size)
     case TG_NVRTC:
         return probe_nvrtc(&line);
     case TG_LLVM:
-        return error_set(TG_ERROR_UNAVAILABLE, "this build has no LLVM back end");
+        return probe_llvm(&line);
     case TG_CACHE:
         return probe_cache(&line);
     }

@@ -187,6 +187,7 @@ static void print_registers(PtxPrinter *p)
     }
 }
 
+/* In the shell, each asm has an operand, since NVRTC reads %% as a percent sign only then. */
 static void print_origin(PtxPrinter *p, const Node *node)
 {
     const char *origin = print_next_origin(&p->base, node);
@@ -196,8 +197,8 @@ static void print_origin(PtxPrinter *p, const Node *node)
         if (line_info)
             put(p, ".loc 1 %d %d", node->line, node->column);
     } else if (origin && line_info) {
-        text_format(&p->base.text, "::: \"memory\");\n#line %d \"%s\"\nasm volatile(\"\"", node->line,
-                    print_file_name(&p->base));
+        text_format(&p->base.text, ":: \"n\"(0) : \"memory\");\n#line %d \"%s\"\nasm volatile(\"\"",
+                    node->line, print_file_name(&p->base));
     }
 }
 
@@ -302,6 +303,6 @@ Text codegen_print_ptx_shell(Arena *arena, const Program *program)
     print_shell_operands(&p);
     text_add(text, ");\nasm volatile(\"\"\n");
     print_body(&p);
-    text_add(text, "\"}\" ::: \"memory\");\n}\n");
+    text_add(text, "\"}\" :: \"n\"(0) : \"memory\");\n}\n");
     return *text;
 }

@@ -50,23 +50,23 @@ static _Thread_local struct {
 
 /* ---- Simulators ---- */
 
-tg_status sim_create(tg_sim **sim, const tg_sim_settings *given)
+tg_status sim_create(tg_sim **sim, const tg_sim_settings *settings)
 {
     static atomic_ullong last_id;
-    tg_sim_settings settings = given ? *given : (tg_sim_settings){0};
+    tg_sim_settings own = settings ? *settings : (tg_sim_settings){0};
     const Card *card = NULL;
     *sim = NULL;
-    if (settings.card)
-        RETURN_IF_FAILED(card_from_name(settings.card, &card));
-    if (settings.sm_count < 0 || settings.sm_count > MAX_SM_COUNT)
-        return error_set(TG_ERROR_INPUT, "sm_count is %d: use 1 to %d, or 0 for the default",
-                         settings.sm_count, MAX_SM_COUNT);
-    settings.card = NULL;
-    settings.sm_count = settings.sm_count ? settings.sm_count : DEFAULT_SM_COUNT;
-    settings.max_steps = settings.max_steps ? settings.max_steps : default_max_steps;
+    if (own.card)
+        RETURN_IF_FAILED(card_from_name(own.card, &card));
+    if (own.sm_count < 0 || own.sm_count > MAX_SM_COUNT)
+        return error_set(TG_ERROR_INPUT, "sm_count is %d: use 1 to %d, or 0 for the default", own.sm_count,
+                         MAX_SM_COUNT);
+    own.card = NULL;
+    own.sm_count = own.sm_count ? own.sm_count : DEFAULT_SM_COUNT;
+    own.max_steps = own.max_steps ? own.max_steps : default_max_steps;
     if (!(*sim = malloc(sizeof **sim)))
         return error_set(TG_ERROR_MEMORY, "out of memory for a simulator");
-    **sim = (tg_sim){.settings = settings, .card = card, .id = ++last_id, .lock = PTHREAD_MUTEX_INITIALIZER};
+    **sim = (tg_sim){.settings = own, .card = card, .id = ++last_id, .lock = PTHREAD_MUTEX_INITIALIZER};
     return TG_OK;
 }
 

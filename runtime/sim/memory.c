@@ -152,7 +152,7 @@ static void run_atomic(Warp *warp)
 static void move_matrices(Warp *warp, int address, int data, bool writes)
 {
     const Instruction *at = warp->at;
-    Request request;
+    Request request = {0};
     uint32_t row_lanes = ALL_LANES >> (WARP_LANES - 8 * at->vector);
     operand_require_count(warp, data, at->vector);
     locate(warp, address, row_lanes, CHUNK_BYTES, writes, &request);

@@ -278,17 +278,18 @@ static void run_wmma(Warp *warp)
 
 #define INPUT_TYPES (TYPE(F16) | TYPE(BF16) | TYPE(TF32) | TYPE(F64) | TYPE(S8) | TYPE(U8))
 #define SUM_TYPES (TYPE(F16) | TYPE(F32) | TYPE(F64) | TYPE(S32))
+#define PRODUCT_TYPES (INPUT_TYPES | TYPE(F32) | TYPE(S32))
 #define WORDS "sync aligned shape row col "
 #define MEMORY_WORDS WORDS "global shared shared::cta"
 
 const Form sim_mma_forms[] = {
-    {"mma", run_mma, "DSSS", 4, INPUT_TYPES | SUM_TYPES | TYPE(E4M3) | TYPE(E5M2), WORDS "satfinite rn", 75,
+    {"mma", run_mma, "DSSS", 4, PRODUCT_TYPES | TYPE(E4M3) | TYPE(E5M2), WORDS "satfinite rn", 75,
      GATHER_WARP},
     {"wmma.load.a", run_wmma_load, "Da?i", 1, INPUT_TYPES, MEMORY_WORDS, 70, GATHER_WARP},
     {"wmma.load.b", run_wmma_load, "Da?i", 1, INPUT_TYPES, MEMORY_WORDS, 70, GATHER_WARP},
     {"wmma.load.c", run_wmma_load, "Da?i", 1, SUM_TYPES, MEMORY_WORDS, 70, GATHER_WARP},
     {"wmma.store.d", run_wmma_store, "aS?i", 1, SUM_TYPES, MEMORY_WORDS, 70, GATHER_WARP},
     {"wmma.mma", run_wmma, "DSSS", 2, TYPE(F16) | TYPE(F32), WORDS, 70, GATHER_WARP},
-    {"wmma.mma", run_wmma, "DSSS", 4, INPUT_TYPES | SUM_TYPES, WORDS "satfinite rn", 72, GATHER_WARP},
+    {"wmma.mma", run_wmma, "DSSS", 4, PRODUCT_TYPES, WORDS "satfinite rn", 72, GATHER_WARP},
     {0},
 };

@@ -1,6 +1,7 @@
 /* The PTX grammar: a module, its entries, their declarations and statements. Names live in one hash table,
  * keyed by scope. A register gets its place on first use, so a declaration of thousands costs nothing. */
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -104,8 +105,7 @@ static Symbol *find_in_range(Parser *parser, const Scope *scope, const char *nam
         stem--;
     if (!name[stem] || stem + 2 > sizeof key)
         return NULL;
-    memcpy(key, name, stem);
-    memcpy(key + stem, "<", 2);
+    snprintf(key, sizeof key, "%.*s<", (int)stem, name);
     const Symbol *range = find_in(parser, scope, key);
     if (!range || strtoull(name + stem, NULL, 10) >= (uint64_t)range->value)
         return NULL;

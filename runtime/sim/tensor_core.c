@@ -143,7 +143,7 @@ static void multiply_floats(MatrixProduct *product, FusedStep fused, int least_e
 /* A card with no fp8 mma.sync sums the widened products from zero, and adds the accumulator last. */
 static void multiply_through_f16(MatrixProduct *product, const Card *card)
 {
-    uint64_t addends[PRODUCT_M][COLUMNS];
+    uint64_t addends[PRODUCT_M][COLUMNS] = {0};
     PtxType type = product->c_type;
     for (int row = 0; row < product->m; row++) {
         memcpy(addends[row], product->c[row], sizeof addends[row]);

@@ -23,7 +23,7 @@ enum { THREADS = 1024 };
     X(roots, 0, sqrt(fabs(x)) / x + sqrtf(fabsf(f)) / f)                                                     \
     X(rounding, 0, roundf(f) + rint(3 * x) + floorf(f) * ceil(x) + fmin(fmax(x, -1), 2))                     \
     X(casts, 0, (double)(float)u + (int)(f * 1000) + (signed char)i + (double)(long long)(x * 1e12))         \
-    X(division, 0, i / 7 + i % 1000 + j / (i % 50 + 99) + (double)(u / (v >> 40 | 1) % 1000003))             \
+    X(division, 0, (int)(i / 7 + i % 1000 + j / (i % 50 + 99) + u / (v >> 40 | 1) % 1000003))                \
     X(wide_division, 0, (double)((long long)u / 1000 % 77777 + (long long)u % (j | 1)))                      \
     X(bits, 0,                                                                                               \
       (double)(((u << (v & 63)) ^ (u >> 7 | u << 57) ^ (unsigned)(i >> (j & 31))) & 0xfffffffffff0))         \

@@ -231,11 +231,13 @@ static void check_wgmma(const Shape *s, int code, bool a_major, bool b_major, bo
         for (int mn = 0; mn < s->n; mn++)
             element_store(s->type, in.u8 + B_START + place_in_tile(code, b_major, size, mn, k), 0, b[k][mn]);
     }
-    for (int thread = 0; thread < 128; thread++)
-        for (int i = 0; i < 16 / size; i++)
-            element_store(
-                s->type, in.u8 + REGISTERS_AT + 16 * thread, i,
-                a[thread / 32 * 16 + row_of_a(s->type, thread % 32 / 4, i)][k_of_a(s->type, thread % 4, i)]);
+    for (int thread = 0; thread < 128; thread++) {
+        for (int i = 0; i < 16 / size; i++) {
+            int row = thread / 32 * 16 + row_of_a(s->type, thread % 32 / 4, i),
+                k = k_of_a(s->type, thread % 4, i);
+            element_store(s->type, in.u8 + REGISTERS_AT + 16 * thread, i, a[row][k]);
+        }
+    }
     if (a_in_registers)
         snprintf(a_operand, sizeof a_operand, "%s", vector('r', 2, 4));
     if (s->type != TG_I8)

@@ -149,6 +149,10 @@ static bool check_warps(Resolver *r)
                           c->warps_n);
         r->period[0] = c->warps_m * (c->recipe == TG_RECIPE_SIMT ? 4 : 16);
         r->period[1] = c->warps_n * (c->recipe == TG_RECIPE_WMMA ? 16 : 8);
+        for (int axis = 0; axis < 2 && c->recipe == TG_RECIPE_SIMT;
+             axis++) /* runs as long as the tile allows */
+            r->period[axis] *=
+                power_of_two_factor(max_int((axis ? c->tile_n : c->tile_m) / r->period[axis], 1), 4);
         s->threads = warps * WARP_SIZE;
         return true;
     }
@@ -309,8 +313,7 @@ static void resolve_exit(const Resolver *r)
                                                                                : EXIT_STAGED;
     for (int axis = 0; axis < 2; axis++) {
         int period = r->period[axis];
-        if (c->recipe == TG_RECIPE_SIMT)
-            period *= power_of_two_factor((axis ? c->tile_n : c->tile_m) / period, 4);
+
         int wanted = s->exit == EXIT_AS_SUMS || s->exit == EXIT_DIRECT ? 32 << axis : 64;
         s->slice[axis] = slice_of(extents[axis], period, c->recipe == TG_RECIPE_WMMA ? 0 : wanted);
         if (s->exit == EXIT_TMA && axis == !s->swapped)

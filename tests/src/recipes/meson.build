@@ -1,0 +1,7 @@
+trial_dep = declare_dependency(link_with: static_library('test-trial', 'trial.c', dependencies: support_dep),
+                               include_directories: '.', dependencies: support_dep)
+
+property = executable('test_property', 'test_property.c', dependencies: trial_dep)
+test('recipes-property', property, timeout: 300)
+test('recipes-property-long', property, args: '150:1500', suite: ['slow', 'unsanitized'], timeout: 1200)
+test('recipes-property-gpu', property, args: ['--gpu', '2000'], suite: 'gpu', timeout: 1200)

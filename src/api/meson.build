@@ -1,1 +1,3 @@
-library_sources += files('arg.c', 'bind.c', 'config.c', 'installation.c', 'problem.c', 'sized.c')
+library_sources += files('arg.c', 'bind.c', 'config.c', 'executable.c', 'gemm_ex.c', 'installation.c',
+                         'kernel.c', 'launch.c', 'machine.c', 'matmul.c', 'plan.c', 'problem.c', 'route.c', 'sized.c', 'trial.c',
+                         'tune.c', 'tuning_file.c')

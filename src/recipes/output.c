@@ -67,6 +67,9 @@ static Value output_tile(Recipe *r, Value like, Value matrix, Value row, Value c
 
 void store_output(Recipe *r, Value values, Value matrix, Value row, Value column)
 {
+    /* Threads with no elements of their own mirror others, and read inputs that D may be about to replace. */
+    if (r->schedule->exit == EXIT_AS_SUMS && !r->partials && (r->beta || r->product->arg_count))
+        IR0(r->b, OP_SYNC);
     IR(r->b, OP_STORE, output_tile(r, values, matrix, row, column), values);
 }
 

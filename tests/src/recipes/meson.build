@@ -5,3 +5,9 @@ property = executable('test_property', 'test_property.c', dependencies: trial_de
 test('recipes-property', property, timeout: 300)
 test('recipes-property-long', property, args: '150:1500', suite: ['slow', 'unsanitized'], timeout: 1200)
 test('recipes-property-gpu', property, args: ['--gpu', '2000'], suite: 'gpu', timeout: 1200)
+
+foreach name, args : {'designs': [], 'edges': [], 'vectors': [meson.project_source_root() / 'tests/vectors']}
+  program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [trial_dep, cli_dep])
+  test('recipes-' + name, program, args: args, timeout: 300)
+  test('recipes-@0@-gpu'.format(name), program, args: args + '--gpu', suite: 'gpu', timeout: 1200)
+endforeach

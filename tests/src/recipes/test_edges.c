@@ -1,0 +1,322 @@
+/* Inputs on which other libraries have failed. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "trial.h"
+
+#define FOR_EACH_RECIPE(trial)                                                                               \
+    for ((trial).config.recipe = TG_RECIPE_SIMT; (trial).config.recipe <= TG_RECIPE_WGMMA;                   \
+         (trial).config.recipe++)
+
+static double constants[MATRIX_COUNT];
+
+static double fill_constant(Matrix matrix, int64_t plane, int64_t row, int64_t column)
+{
+    (void)plane, (void)row, (void)column;
+    return constants[matrix];
+}
+
+static void assert_all(const Trial *trial, double value)
+{
+    const tg_problem *p = &trial->problem;
+    for (int64_t i = 0; i < p->batch * p->m * p->n; i++)
+        if (trial->output[i] != value)
+            fail_msg("%s: element %lld is %.12g, not %.12g", trial->summary, (long long)i, trial->output[i],
+                     value);
+}
+
+static void assert_constant_product(Trial *trial, double a, double b, double c, double d)
+{
+    memcpy(constants, (double[]){a, b, c, 0}, sizeof constants);
+    trial->filler = fill_constant;
+    assert_ok(trial_run(trial));
+    assert_all(trial, d);
+}
+
+static void offsets_past_32_bits(void **state)
+{
+    (void)state;
+    for (int which = 0; which < 3; which++) {
+        Trial trial = trial_new(TG_F16, 3, 16, 16);
+        *(int64_t *[]){&trial.problem.pitch_a, &trial.problem.pitch_b, &trial.problem.pitch_d}[which] = 1
+                                                                                                        << 30;
+        FOR_EACH_RECIPE(trial)
+        assert_ok(trial_run(&trial));
+    }
+    /* The same span of D as the next test's, in few enough rows for the simulator. */
+    Trial trial = trial_new(TG_BF16, 300, 80, 16);
+    trial.problem.pitch_d = 16745LL * 128256 / 299 / 8 * 8 + 8;
+    FOR_EACH_RECIPE(trial)
+    assert_ok(trial_run(&trial));
+}
+
+static void more_than_2_to_the_31_elements(void **state)
+{
+    (void)state;
+    if (!trials_use_gpu())
+        skip();
+    Trial trial = trial_new(TG_BF16, 16745, 128256, 16);
+    assert_constant_product(&trial, 1, 1, 0, 16);
+}
+
+static void a_zero_scalar_leaves_its_operands_unread(void **state)
+{
+    (void)state;
+    Trial trial = trial_new(TG_F16, 17, 17, 16);
+    for (trial.config.split_k = 1; trial.config.split_k <= 3; trial.config.split_k++)
+        FOR_EACH_RECIPE(trial)
+    assert_constant_product(&trial, 1, 1, NAN, 16);
+    trial.config = tg_config_init();
+    trial.problem.alpha = 0;
+    trial.problem.beta = 2;
+    assert_constant_product(&trial, NAN, NAN, 5, 10);
+}
+
+static void empty_sums(void **state)
+{
+    (void)state;
+    Trial trial = trial_new(TG_F16, 3, 3, 0);
+    assert_constant_product(&trial, 0, 0, 5, 0);
+    trial.problem.beta = 1;
+    assert_constant_product(&trial, 0, 0, 5, 5);
+    trial.problem.epilogue = "acc * acc + 1";
+    assert_constant_product(&trial, 0, 0, 5, 26);
+}
+
+static void empty_outputs_launch_nothing(void **state)
+{
+    (void)state;
+    tg_config config = tg_config_init();
+    assert_ok(tg_sim_create(&config.sim, NULL));
+    for (int which = 0; which < 3; which++) {
+        tg_problem problem = tg_problem_init(TG_F16, which == 0 ? 0 : 8, which == 1 ? 0 : 8, 8);
+        problem.batch = which != 2;
+        assert_ok(tg_matmul(&problem, &config, NULL));
+    }
+    tg_sim_stats stats = {.size = sizeof stats};
+    assert_ok(tg_sim_get_stats(config.sim, &stats));
+    assert_int_equal(stats.launches, 0);
+    tg_sim_destroy(config.sim);
+}
+
+static void each_pointer_may_be_one_element_off(void **state)
+{
+    (void)state;
+    for (int which = -1; which < MATRIX_COUNT; which++) {
+        Trial trial = trial_new(TG_F16, 64, 64, 64);
+        trial.problem.beta = 1;
+        if (which >= 0)
+            trial.offsets[which] = 1;
+        FOR_EACH_RECIPE(trial)
+        assert_ok(trial_run(&trial));
+    }
+}
+
+static void padding_is_neither_used_nor_written(void **state)
+{
+    (void)state;
+    Trial trial = trial_new(TG_F16, 64, 64, 64);
+    trial.problem.pitch_a = trial.problem.pitch_b = trial.problem.pitch_d = 65;
+    FOR_EACH_RECIPE(trial)
+    assert_ok(trial_run(&trial));
+    for (int variant = 0; variant < 8; variant++) {
+        trial = trial_new(TG_F16, 1, 105, 107);
+        trial.problem.trans_a = variant & 1;
+        trial.problem.trans_b = variant >> 1 & 1;
+        trial.problem.pitch_a = trial.problem.pitch_b = trial.problem.pitch_d = variant & 4 ? 112 : 109;
+        FOR_EACH_RECIPE(trial)
+        assert_ok(trial_run(&trial));
+    }
+    /* Rows that TMA could reach, but which end inside one of its 16-byte chunks. */
+    trial = trial_new(TG_F16, 200, 105, 64);
+    trial.problem.pitch_b = trial.problem.pitch_d = 112;
+    trial_set_tile(&trial, TG_RECIPE_WGMMA, 128, 128, 64, 8, 1);
+    assert_ok(trial_run(&trial));
+}
+
+/* D is over C and beta is 1, so an element that is computed twice or never shows. */
+static void grids_past_16_bits(void **state)
+{
+    (void)state;
+    for (int batch = trials_use_gpu() ? 65535 : 65537; batch <= 65537; batch++) {
+        Trial trial = trials_use_gpu() ? trial_new(TG_F16, 16, 16, 8) : trial_new(TG_F16, 2, 2, 8);
+        trial.problem.batch = batch;
+        trial.problem.beta = trial.d_over_c = true;
+        if (!trials_use_gpu())
+            trial_set_tile(&trial, TG_RECIPE_MMA, 16, 8, 16, 1, 1);
+        assert_ok(trial_run(&trial));
+    }
+    Trial trial = trial_new(TG_F16, 1, trials_use_gpu() ? 16777217 : 8 * 65536 + 1, 8);
+    trial.problem.beta = trial.d_over_c = true;
+    if (!trials_use_gpu())
+        trial_set_tile(&trial, TG_RECIPE_MMA, 16, 8, 16, 1, 1);
+    assert_ok(trial_run(&trial));
+}
+
+static void a_batch_may_repeat_an_input_but_not_its_output(void **state)
+{
+    (void)state;
+    for (int k = 24; k <= 25; k++) {
+        Trial trial = trial_new(TG_F16, 20, 24, k);
+        trial.problem.batch = 32;
+        trial.problem.stride_a = 0;
+        FOR_EACH_RECIPE(trial)
+        assert_ok(trial_run(&trial));
+        trial.config.recipe = TG_RECIPE_AUTO;
+        trial.problem.stride_d = 0;
+        assert_fails(trial_run(&trial), TG_ERROR_INPUT, "D");
+    }
+}
+
+static void every_tail_of_k(void **state)
+{
+    (void)state;
+    Trial trial = trial_new(TG_F16, 5, 8, 0);
+    trial.problem.pitch_a = 112;
+    trial.config.stages = 3;
+    trial.config.tile_k = 16;
+    trial.config.split_k = 1;
+    FOR_EACH_RECIPE(trial)
+    {
+        bool wgmma = trial.config.recipe == TG_RECIPE_WGMMA;
+        trial_set_tile(&trial, trial.config.recipe, wgmma ? 64 : 16, 16, 16, wgmma ? 4 : 1, 1);
+        for (trial.problem.k = 1; trial.problem.k <= (2 * 3 + 1) * 16; trial.problem.k++)
+            assert_constant_product(&trial, 1, 1, 0, (double)trial.problem.k);
+    }
+}
+
+static void bad_configs_are_refused_by_name(void **state)
+{
+    (void)state;
+    Trial trial = trial_new(TG_F16, 200, 200, 72);
+    trial.config.tile_k = 24;
+    assert_fails(trial_run(&trial), TG_ERROR_INPUT, "K is 24");
+    trial_set_tile(&trial, TG_RECIPE_MMA, 64, 104, 32, 1, 12);
+    assert_fails(trial_run(&trial), TG_ERROR_INPUT, "N is 104");
+    trial_set_tile(&trial, TG_RECIPE_WGMMA, 192, 104, 64, 12, 1);
+    assert_ok(trial_run(&trial));
+
+    trial_set_tile(&trial, TG_RECIPE_AUTO, 128, 256, 64, 0, 0);
+    trial.config.stages = 4;
+    trial.config.arch = "sm_89";
+    assert_fails(trial_run(&trial), TG_ERROR_INPUT, "196608 bytes");
+    assert_contains(tg_last_error(), "101376");
+
+    trial = trial_new(TG_E4M3, 16, 16, 64);
+    trial.problem.narrowing = TG_TRUNCATE_THEN_ACCUMULATE;
+    trial.problem.chunk = 16;
+    assert_fails(trial_run(&trial), TG_ERROR_INPUT, "chunk of 16");
+}
+
+static double fill_large_then_small(Matrix matrix, int64_t plane, int64_t row, int64_t column)
+{
+    (void)plane;
+    return (matrix == MATRIX_A ? column : row) == 0 ? 256 : 0.5;
+}
+
+static void fp8_sums_are_promoted(void **state)
+{
+    (void)state;
+    for (int ada = 0; ada <= !trials_use_gpu(); ada++) {
+        Trial trial = trial_new(TG_E4M3, 8, 8, 16384);
+        trial.problem.out_dtype = TG_F32;
+        trial.filler = fill_large_then_small;
+        trial.config.arch = ada ? "sm_89" : "sm_90a";
+        assert_ok(trial_run(&trial));
+        for (int i = 0; i < 64; i++)
+            assert_true(fabs(trial.output[i] / 69631.75 - 1) < 0.001);
+        trial.problem.fast_accum = 1;
+        trial.config.split_k = 1;
+        trial.config.recipe = ada ? TG_RECIPE_MMA : TG_RECIPE_WGMMA;
+        assert_ok(trial_run(&trial));
+        assert_all(&trial, 65536);
+    }
+}
+
+static void tf32_is_rounded_and_f32_is_not(void **state)
+{
+    (void)state;
+    Trial trial = trial_new(TG_TF32, 16, 16, 8);
+    trial.problem.stored_dtype = TG_F32;
+    for (trial.problem.trans_b = 0; trial.problem.trans_b < 2; trial.problem.trans_b++)
+        FOR_EACH_RECIPE(trial)
+    assert_constant_product(&trial, 1 + 3 * 0x1p-12, 1, 0, 8.0078125);
+    trial = trial_new(TG_F32, 16, 16, 8);
+    assert_constant_product(&trial, 1 + 3 * 0x1p-12, 1, 0, 8.005859375);
+}
+
+static void int8_sums_are_exact_until_they_wrap(void **state)
+{
+    (void)state;
+    Trial trial = trial_new(TG_I8, 2, 2, 131071);
+    assert_constant_product(&trial, 127, 127, 0, 2114044159);
+    assert_constant_product(&trial, -128, -128, 0, 2147467264);
+    trial.problem.k++;
+    assert_constant_product(&trial, -128, -128, 0, INT32_MIN);
+}
+
+static void a_row_does_not_depend_on_the_rest_of_its_batch(void **state)
+{
+    (void)state;
+    static const int heights[] = {1, 2, 17, 33, 128, 257, 1024};
+    static const tg_type types[] = {TG_BF16, TG_E4M3, TG_TF32};
+    int n = trials_use_gpu() ? 2048 : 24, k = trials_use_gpu() ? 2048 : 1024;
+    for (int type = 0; type < COUNT_OF(types); type++) {
+        double *first = NULL;
+        for (int i = 0; i < COUNT_OF(heights); i++) {
+            Trial trial = trial_new(types[type], heights[i], n, k);
+            trial.problem.trans_b = trial.problem.batch_invariant = 1;
+            trial.problem.out_dtype = TG_F32;
+            trial.filler = fill_with_reals;
+            assert_ok(trial_run(&trial));
+            first = first ? first : trial_keep_output(&trial);
+            trial_assert_same_bits(&trial, first, n);
+        }
+        free(first);
+    }
+}
+
+static void split_sums_repeat_under_any_schedule(void **state)
+{
+    (void)state;
+    for (int parts = 3; parts <= 4; parts++) {
+        double *first = NULL;
+        for (uint64_t seed = 0; seed < 4; seed++) {
+            Trial trial = trial_new(TG_BF16, 40, 72, 1000);
+            trial.problem.out_dtype = TG_F32;
+            trial_set_tile(&trial, TG_RECIPE_WGMMA, 64, 64, 64, 4, 1);
+            trial.config.split_k = parts;
+            trial.filler = fill_with_reals;
+            trial.seed = seed;
+            assert_ok(trial_run(&trial));
+            assert_contains(trial.summary, parts == 4 ? "in a cluster" : "in the workspace");
+            first = first ? first : trial_keep_output(&trial);
+            trial_assert_same_bits(&trial, first, 40 * 72);
+        }
+        free(first);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    trials_begin(argc, argv);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(offsets_past_32_bits),
+        cmocka_unit_test(more_than_2_to_the_31_elements),
+        cmocka_unit_test(a_zero_scalar_leaves_its_operands_unread),
+        cmocka_unit_test(empty_sums),
+        cmocka_unit_test(empty_outputs_launch_nothing),
+        cmocka_unit_test(each_pointer_may_be_one_element_off),
+        cmocka_unit_test(padding_is_neither_used_nor_written),
+        cmocka_unit_test(grids_past_16_bits),
+        cmocka_unit_test(a_batch_may_repeat_an_input_but_not_its_output),
+        cmocka_unit_test(every_tail_of_k),
+        cmocka_unit_test(bad_configs_are_refused_by_name),
+        cmocka_unit_test(fp8_sums_are_promoted),
+        cmocka_unit_test(tf32_is_rounded_and_f32_is_not),
+        cmocka_unit_test(int8_sums_are_exact_until_they_wrap),
+        cmocka_unit_test(a_row_does_not_depend_on_the_rest_of_its_batch),
+        cmocka_unit_test(split_sums_repeat_under_any_schedule),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

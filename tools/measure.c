@@ -74,6 +74,19 @@ static size_t problem_bytes(const tg_problem *problem)
     return bytes;
 }
 
+/* cuBLASLt does not say how it shortens f32 inputs, so both libraries get inputs that need no rounding. */
+static void round_inputs(const tg_problem *problem)
+{
+    if (problem->dtype != TG_TF32 && problem->dtype == problem->stored_dtype)
+        return;
+    for (Operand which = OPERAND_A; which <= OPERAND_B; which++) {
+        Tensor tensor = operand_tensor(problem, which);
+        float *values = tensor.data;
+        for (int64_t i = 0, count = tensor_count(&tensor); i < count; i++)
+            values[i] = (float)element_round(problem->dtype, values[i]);
+    }
+}
+
 static tg_problem problem_at(const Trial *trial, int copy)
 {
     tg_problem problem = trial->host;
@@ -154,6 +167,7 @@ void measure_product(Cli *cli, const Bench *bench, Result *result)
     operands_fill(cli->arena, problem);
     job_bind_args(cli, &bench->options, problem);
     ours.plan = job_plan(cli, problem, &bench->options.config);
+    round_inputs(problem);
     ours.workspace_bytes = tg_plan_workspace_size(ours.plan);
     ours.workspace = runner_allocate(cli, gpu, ours.workspace_bytes);
     size_t bytes = problem_bytes(problem);

@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.16)
+project(consumer CXX)
+find_package(tilegen 0.1 REQUIRED)
+
+set_source_files_properties(product.c PROPERTIES LANGUAGE CXX)
+add_compile_options(-Wall -Wextra -Wpedantic -Werror)
+add_executable(shared product.c)
+target_link_libraries(shared tilegen::tilegen)
+add_executable(static product.c)
+target_link_libraries(static tilegen::static)

@@ -1,0 +1,1 @@
+test('library', python, args: [files('test_library.py'), shared, static, cc.cmd_array()], suite: 'unsanitized')

@@ -32,6 +32,7 @@ Text ptx_module_as_cuda(Arena *arena, const char *ptx, bool line_info)
     }
     text_add(&text, "__device__ __attribute__((used)) void before_module() { asm volatile(\"ret; }\\n\"\n");
     text_append(&text, body.data, body.length);
-    text_add(&text, "\".func after_module() {\" ::: \"memory\"); }\n");
+    /* Only an asm with an operand reads %% as a percent sign. */
+    text_add(&text, "\".func after_module() {\" :: \"n\"(0)); }\n");
     return text;
 }

@@ -264,6 +264,73 @@ TG_API void tg_kernel_destroy(tg_kernel *kernel);
 /* The product kernel that the plan runs for this m. The plan owns it; NULL if nothing is launched. */
 TG_API tg_kernel *tg_plan_kernel(const tg_plan *plan, int64_t m);
 
+/* ---- Looking inside a kernel ---- */
+
+/* Lines for people: what was weighed in choosing a product's kernel, and what ruled out a faster one. Empty
+ * for a tile kernel. This and the next live as long as the kernel, and are NULL if it is. */
+TG_API const char *tg_kernel_reasons(const tg_kernel *kernel);
+
+/* The tile IR that line numbers refer to: a tile kernel's text as it was given. */
+TG_API const char *tg_kernel_source(const tg_kernel *kernel);
+
+/* A config with nothing left to choose, which asks for this kernel again. */
+TG_API tg_status tg_kernel_get_config(const tg_kernel *kernel, tg_config *config);
+
+/* A stretch of shared memory. Regions may overlap. */
+typedef struct tg_region {
+    size_t size;
+    const char *name;
+    int offset, bytes;
+    int copies, copy_stride; /* a pipe's stages */
+    tg_type type;            /* TG_TYPE_DEFAULT for barriers, which have none of the rest */
+    int rows, columns;
+    int swizzle_bytes; /* 0 is none */
+    int pitch_bytes;   /* between rows; a swizzled tile is cut into slabs of this width */
+    int reserved;
+} tg_region;
+
+/* One digit of a mixed-radix index. A step moves `stride` elements along rows (axis 0) or columns (1). */
+typedef struct tg_digit {
+    int extent, axis, stride; /* along axis 2, threads hold copies */
+} tg_digit;
+
+/* Which thread holds which element of a tile in registers. Digits run from the least significant. */
+typedef struct tg_layout {
+    size_t size;
+    const char *name; /* of its first value, or of its part in an mma */
+    int line;
+    tg_type type;
+    int rows, columns;
+    int opaque; /* wmma: a register stands for a whole fragment, whose order the hardware does not tell */
+    tg_digit threads[4], registers[4];
+    int reserved;
+} tg_layout;
+
+/* The strings live as long as the kernel. A layout that several tiles share is visited once. */
+TG_API tg_status tg_kernel_list_regions(const tg_kernel *kernel,
+                                        void (*visit)(void *user, const tg_region *region), void *user);
+TG_API tg_status tg_kernel_list_layouts(const tg_kernel *kernel,
+                                        void (*visit)(void *user, const tg_layout *layout), void *user);
+
+/* How many blocks an SM holds at once: the least of what each resource allows. */
+typedef struct tg_occupancy {
+    size_t size;
+    int blocks;
+    int by_threads, by_registers, by_shared_memory, by_block_slots;
+    int max_warps;        /* in an SM */
+    int max_shared_bytes; /* of a block */
+    int reserved;
+} tg_occupancy;
+
+TG_API tg_status tg_estimate_occupancy(const char *arch, int threads, int registers, int shared_bytes,
+                                       tg_occupancy *occupancy);
+
+/* Assembles anybody's PTX module with NVRTC. The cubin and ptxas's log live until `take` returns. With
+ * line_info, the module may have one .file directive. */
+TG_API tg_status tg_assemble(const char *ptx, const char *arch, int line_info,
+                             void (*take)(void *user, const char *cubin, size_t size, const char *log),
+                             void *user);
+
 /* ---- Tuning ---- */
 
 typedef struct tg_tune_settings {

@@ -36,6 +36,7 @@ void progress_clear(void);
 
 void command_gen(Cli *cli);
 void command_run(Cli *cli);
+void command_inspect(Cli *cli);
 void command_bench(Cli *cli);
 void command_tune(Cli *cli);
 void command_export(Cli *cli);

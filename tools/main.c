@@ -14,6 +14,7 @@ typedef struct Command {
 static const Command commands[] = {
     {"gen", command_gen, "Write a kernel as tile IR, PTX, CUDA C, LLVM IR or a cubin"},
     {"run", command_run, "Multiply .npy files, or run a .tile kernel"},
+    {"inspect", command_inspect, "Show a kernel's config, resources, main loop and code"},
     {"bench", command_bench, "Time products or a .tile kernel, beside cuBLASLt if asked"},
     {"tune", command_tune, "Find and save the fastest configs for this GPU"},
     {"export", command_export, "Write kernels as C that needs only the driver"},

@@ -1,0 +1,217 @@
+/* What a program can learn of a kernel's inside. */
+#include "api/plan.h"
+#include "api/sized.h"
+#include "runtime/ptx_module.h"
+
+#define NO_KERNEL_OR_VISITOR                                                                                 \
+    error_set(TG_ERROR_INPUT, "%s needs a kernel and a function to call, not NULL", __func__)
+
+const char *tg_kernel_reasons(const tg_kernel *kernel)
+{
+    return kernel ? kernel->reasons : NULL;
+}
+
+const char *tg_kernel_source(const tg_kernel *kernel)
+{
+    return kernel ? kernel_signature(kernel)->module->source : NULL;
+}
+
+tg_status tg_kernel_get_config(const tg_kernel *kernel, tg_config *config)
+{
+    if (!kernel || !kernel->plan)
+        return error_set(TG_ERROR_INPUT, "only a product's kernel has a config, and this is %s",
+                         kernel ? "a tile kernel" : "NULL");
+    RETURN_IF_FAILED(sized_check(config, sizeof *config, "tg_config"));
+    const tg_plan *plan = kernel->plan;
+    for (int i = -2; i < plan->tuned_count; i++) {
+        const Routing *routing = i == -2 ? &plan->usual : i == -1 ? &plan->frugal : &plan->tuned[i];
+        for (int index = 0; index < routing->route_count; index++) {
+            const Route *route = &routing->routes[index];
+            if (kernel != &route->kernels[route->strategy.main_step])
+                continue;
+            tg_config own = route->strategy.config;
+            own.arch = route->request->card.target->name;
+            own.sim = kernel->sim;
+            own.tuning = NULL;
+            sized_write(config, &own, sizeof own);
+        }
+    }
+    return TG_OK;
+}
+
+/* ---- Shared memory and registers ---- */
+
+tg_status tg_kernel_list_regions(const tg_kernel *kernel, void (*visit)(void *user, const tg_region *region),
+                                 void *user)
+{
+    if (!kernel || !visit)
+        return NO_KERNEL_OR_VISITOR;
+    const Signature *signature = kernel_signature(kernel);
+    for (int i = 0; i < signature->region_count; i++) {
+        const SharedRegion *region = &signature->regions[i];
+        visit(user, &(tg_region){.size = sizeof(tg_region),
+                                 .name = region->name,
+                                 .offset = region->offset,
+                                 .bytes = region->bytes,
+                                 .copies = region->copies,
+                                 .copy_stride = region->copy_stride,
+                                 .type = region->type,
+                                 .rows = region->rows,
+                                 .columns = region->columns,
+                                 .swizzle_bytes = region->swizzle_bytes,
+                                 .pitch_bytes = region->pitch_bytes});
+    }
+    return TG_OK;
+}
+
+enum { LAYOUTS_REMEMBERED = 64 };
+
+typedef struct LayoutWalk {
+    void (*visit)(void *user, const tg_layout *layout);
+    void *user;
+    Layout seen[LAYOUTS_REMEMBERED];
+    int count;
+} LayoutWalk;
+
+static tg_digit public_digit(Digit digit)
+{
+    return (tg_digit){digit.extent, (int)digit.axis, digit.stride};
+}
+
+static void visit_layout(LayoutWalk *walk, const Layout *layout, const Type *type, const char *name, int line)
+{
+    for (int i = 0; i < min_int(walk->count, LAYOUTS_REMEMBERED); i++)
+        if (layout_equal(&walk->seen[i], layout))
+            return;
+    walk->seen[walk->count++ % LAYOUTS_REMEMBERED] = *layout;
+    tg_layout result = {.size = sizeof result,
+                        .name = name,
+                        .line = line,
+                        .type = type->element,
+                        .rows = type->shape[AXIS_ROW],
+                        .columns = type->shape[AXIS_COLUMN],
+                        .opaque = layout->family == LAYOUT_WMMA};
+    for (int i = 0; i < LAYOUT_THREAD_DIGITS; i++) {
+        result.threads[i] = public_digit(layout->threads[i]);
+        result.registers[i] = public_digit(layout->registers[i % 2 ? AXIS_ROW : AXIS_COLUMN][i / 2]);
+    }
+    walk->visit(walk->user, &result);
+}
+
+/* An mma loads a factor in shared memory into registers that no tile value names. */
+static void visit_factors(LayoutWalk *walk, const Module *tiles, const Node *mma)
+{
+    const Layout *sum = ir_node(tiles, mma->operands[0])->type.layout;
+    for (int i = 0; i < 2; i++) {
+        const Type *factor = &ir_node(tiles, mma->operands[1 + i])->type;
+        Axis k_axis = i == 0 ? AXIS_COLUMN : AXIS_ROW;
+        Layout layout = layout_operand(sum, k_axis, factor->shape[k_axis], factor->element);
+        if (factor->kind != KIND_REGISTERS)
+            visit_layout(walk, &layout, factor, i == 0 ? "first factor" : "second factor", mma->line);
+    }
+}
+
+tg_status tg_kernel_list_layouts(const tg_kernel *kernel, void (*visit)(void *user, const tg_layout *layout),
+                                 void *user)
+{
+    if (!kernel || !visit)
+        return NO_KERNEL_OR_VISITOR;
+    const Module *tiles = kernel_signature(kernel)->module;
+    LayoutWalk walk = {.visit = visit, .user = user};
+    /* Variables go first, since they have the names that people know. */
+    for (int pass = 0; pass < 2; pass++)
+        for (Value value = 1; value < tiles->node_count; value++) {
+            const Node *node = ir_node(tiles, value);
+            const Type *type = &node->type;
+            if (pass == 0 && node->op != OP_VAR)
+                continue;
+            if (node->op == OP_MMA)
+                visit_factors(&walk, tiles, node);
+            else if (type->kind == KIND_REGISTERS && type->shape[AXIS_ROW] > 1 &&
+                     type->shape[AXIS_COLUMN] > 1)
+                visit_layout(&walk, type->layout, type, node->name ? node->name : op_table[node->op].name,
+                             node->line);
+        }
+    return TG_OK;
+}
+
+/* ---- Occupancy ---- */
+
+enum {
+    SM_QUARTERS = 4,
+    REGISTERS_IN_QUARTER = 16384,
+    REGISTER_UNIT = 256,
+    MAX_THREADS = 1024,
+    MAX_REGISTERS = 255
+};
+
+static int block_slots(const Target *target)
+{
+    return target->sm == 75 || target->sm == 86 ? 16 : target->sm == 89 || target->sm == 120 ? 24 : 32;
+}
+
+tg_status tg_estimate_occupancy(const char *arch, int threads, int registers, int shared_bytes,
+                                tg_occupancy *occupancy)
+{
+    const Target *target;
+    RETURN_IF_FAILED(sized_check(occupancy, sizeof *occupancy, "tg_occupancy"));
+    RETURN_IF_FAILED(target_from_name(arch ? arch : "", &target));
+    if (threads < 1 || threads > MAX_THREADS || registers < 1 || registers > MAX_REGISTERS ||
+        shared_bytes < 0)
+        return error_set(
+            TG_ERROR_INPUT,
+            "no block has %d threads, %d registers a thread and %d bytes of shared memory: give 1 to "
+            "%d threads, 1 to %d registers and 0 bytes or more",
+            threads, registers, shared_bytes, MAX_THREADS, MAX_REGISTERS);
+    int warps = (int)ceil_div(threads, WARP_SIZE);
+    int warp_registers = (int)round_up((int64_t)registers * WARP_SIZE, REGISTER_UNIT);
+    int kept_by_card = target->shared_bytes_per_sm - target->shared_bytes;
+    int64_t block_bytes = round_up((int64_t)shared_bytes + kept_by_card, target->sm < 80 ? 256 : 128);
+    tg_occupancy own = {
+        .max_warps = target->threads_per_sm / WARP_SIZE,
+        .max_shared_bytes = target->shared_bytes,
+        .by_threads = target->threads_per_sm / WARP_SIZE / warps,
+        .by_registers = REGISTERS_IN_QUARTER / warp_registers * SM_QUARTERS / warps,
+        .by_shared_memory =
+            block_bytes ? (int)(target->shared_bytes_per_sm / block_bytes) : block_slots(target),
+        .by_block_slots = block_slots(target),
+    };
+    own.blocks =
+        min_int(min_int(own.by_threads, own.by_registers), min_int(own.by_shared_memory, own.by_block_slots));
+    sized_write(occupancy, &own, sizeof own);
+    return TG_OK;
+}
+
+/* ---- Other people's PTX ---- */
+
+typedef struct Assembly {
+    const char *ptx;
+    CompileRequest request;
+    const Binary *binary;
+} Assembly;
+
+static void assemble(Arena *arena, void *context)
+{
+    Assembly *assembly = context;
+    tg_origin origin;
+    assembly->request.source = ptx_module_as_cuda(arena, assembly->ptx, assembly->request.line_info).data;
+    arena_check(arena, compile_source(&assembly->request, &assembly->binary, &origin));
+}
+
+tg_status tg_assemble(const char *ptx, const char *arch, int line_info,
+                      void (*take)(void *user, const char *cubin, size_t size, const char *log), void *user)
+{
+    if (!ptx || !arch || !take)
+        return error_set(TG_ERROR_INPUT, "tg_assemble needs PTX, a target and a function to call, not NULL");
+    const Target *target;
+    RETURN_IF_FAILED(target_from_name(arch, &target));
+    Assembly assembly = {
+        ptx, {.name = "ptx_module", .arch = target->name, .line_info = line_info != 0}, NULL};
+    Arena arena = {0};
+    tg_status status = arena_run(&arena, assemble, &assembly);
+    arena_free(&arena);
+    RETURN_IF_FAILED(status);
+    take(user, assembly.binary->entry.code, assembly.binary->entry.code_size, assembly.binary->entry.log);
+    binary_release(assembly.binary);
+    return TG_OK;
+}

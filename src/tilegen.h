@@ -413,6 +413,8 @@ typedef struct tg_sim_settings {
     uint64_t seed;      /* of the schedule */
     uint64_t max_steps; /* warp instructions in one block before it is stopped; 0 is the default limit */
     void (*progress)(void *user, double fraction, double seconds_left);
+    /* After a launch, for each instruction that had bank conflicts. tile_line is 0 where none is known. */
+    void (*conflicts)(void *user, const char *kernel, int ptx_line, int tile_line, uint64_t count);
     void *user;
     int sm_count; /* 0 is a small default, so that persistent loops wrap */
     int reserved; /* zero */

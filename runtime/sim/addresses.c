@@ -202,8 +202,9 @@ Place place_of(Warp *warp, uint32_t lane, Space space, uint64_t address, uint64_
 
 /* A pass serves 128 bytes, to as many consecutive lanes as could ask for that much. It is repeated for each
  * further word that one bank must give. */
-void count_bank_conflicts(Launch *launch, const uint32_t offsets[WARP_LANES], uint32_t lanes, int bytes)
+void count_bank_conflicts(Warp *warp, const uint32_t offsets[WARP_LANES], uint32_t lanes, int bytes)
 {
+    Launch *launch = warp->launch;
     int shift = __builtin_ctz((uint32_t)max_int(bytes, 4)), group = 128 >> shift;
     for (int first = 0; first < WARP_LANES; first += group) {
         uint32_t members = lanes & (ALL_LANES >> (WARP_LANES - group) << first),
@@ -221,5 +222,6 @@ void count_bank_conflicts(Launch *launch, const uint32_t offsets[WARP_LANES], ui
         }
         launch->stats.shared_accesses += passes > 0;
         launch->stats.bank_conflicts += (uint64_t)max_int(passes - 1, 0);
+        launch->conflicts[warp->at - launch->program->instructions] += (uint64_t)max_int(passes - 1, 0);
     }
 }

@@ -34,7 +34,7 @@ static void run_cp_async(Warp *warp)
             get(warp, lane, operand_address(warp, 1, lane), to.bytes, read, (int)size);
         offsets[lane] = to.offset;
     }
-    count_bank_conflicts(warp->launch, offsets, warp->lanes, (int)size);
+    count_bank_conflicts(warp, offsets, warp->lanes, (int)size);
 }
 
 static void run_cp_async_commit(Warp *warp)

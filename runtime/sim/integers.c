@@ -242,20 +242,50 @@ static void run_lop3(Warp *warp)
     RESULT(warp, look_up(a[lane], b[lane], c[lane], *operand_lanes(warp, 4)));
 }
 
-static uint64_t dot_of_bytes(uint64_t a, uint64_t b, const PtxType *types)
+/* a has `count` elements, and b as many bytes. */
+static uint64_t dot(uint64_t a, uint64_t b, int count, const Instruction *at)
 {
+    PtxType a_type = (at->types[0] == PTX_S32 ? PTX_S8 : PTX_U8) + (count == 2),
+            b_type = at->types[1] == PTX_S32 ? PTX_S8 : PTX_U8;
     uint64_t sum = 0;
-    for (int shift = 0; shift < 32; shift += 8)
-        sum += extended(a >> shift, types[0] == PTX_S32 ? PTX_S8 : PTX_U8) *
-               extended(b >> shift, types[1] == PTX_S32 ? PTX_S8 : PTX_U8);
+    b >>= at->has[WORD_hi] ? 16 : 0;
+    for (int i = 0; i < count; i++)
+        sum += extended(a >> i * 32 / count, a_type) * extended(b >> i * 8, b_type);
     return sum;
+}
+
+static void add_dot(Warp *warp, int count)
+{
+    const uint64_t *a = operand_lanes(warp, 1), *b = operand_lanes(warp, 2), *c = operand_lanes(warp, 3);
+    RESULT(warp, dot(a[lane], b[lane], count, warp->at) + c[lane]);
+    warp->launch->work += count * __builtin_popcount(warp->lanes);
+}
+
+static void run_dp2a(Warp *warp)
+{
+    add_dot(warp, 2);
 }
 
 static void run_dp4a(Warp *warp)
 {
-    const uint64_t *a = operand_lanes(warp, 1), *b = operand_lanes(warp, 2), *c = operand_lanes(warp, 3);
-    RESULT(warp, dot_of_bytes(a[lane], b[lane], warp->at->types) + c[lane]);
-    warp->launch->work += 4 * __builtin_popcount(warp->lanes);
+    add_dot(warp, 4);
+}
+
+static void run_multiply_24(Warp *warp)
+{
+    bool is_signed = ptx_is_signed(warp->at->types[0]);
+    int shift = warp->at->has[WORD_hi] ? 16 : 0;
+    const uint64_t *a = operand_lanes(warp, 1), *b = operand_lanes(warp, 2);
+    RESULT(warp, (extract(a[lane], 0, 24, is_signed) * extract(b[lane], 0, 24, is_signed) >> shift) +
+                     (warp->at->operand_count == 4 ? operand_lanes(warp, 3)[lane] : 0));
+}
+
+static void run_sad(Warp *warp)
+{
+    PtxType type = warp->at->types[0];
+    Lanes a = source(warp, 1, type), b = source(warp, 2, type);
+    RESULT(warp, max_of(a.of[lane], b.of[lane], type) - min_of(a.of[lane], b.of[lane], type) +
+                     operand_lanes(warp, 3)[lane]);
 }
 
 static void run_pack(Warp *warp)
@@ -379,6 +409,10 @@ const Form sim_integer_forms[] = {
     {"bfe", run_bfe, "dsss", 1, WORD_TYPES, .words = ""},
     {"bfi", run_bfi, "dssss", 1, BIT_TYPES, .words = ""},
     {"prmt", run_prmt, "dsss", 1, TYPE(B32), .words = ""},
+    {"mul24", run_multiply_24, "dss", 1, TYPE(U32) | TYPE(S32), .words = "lo hi"},
+    {"mad24", run_multiply_24, "dsss", 1, TYPE(U32) | TYPE(S32), .words = "lo hi"},
+    {"sad", run_sad, "dsss", 1, INTEGER_TYPES, .words = ""},
+    {"dp2a", run_dp2a, "dsss", 2, TYPE(U32) | TYPE(S32), .words = "lo hi"},
     {"dp4a", run_dp4a, "dsss", 2, TYPE(U32) | TYPE(S32), .words = ""},
     {"cvt.pack.sat", run_pack, "dss", 2, TYPE(U16) | TYPE(S16) | TYPE(S32), .words = ""},
     {"cvt.pack.sat", run_pack, "dsss", 3, TYPE(U8) | TYPE(S8) | TYPE(S32) | TYPE(B32), .words = ""},

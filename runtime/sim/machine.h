@@ -209,6 +209,7 @@ typedef struct Launch {
     Bounds *bounds;
     int recent_bounds;
     Page **pages;
+    uint64_t *conflicts; /* by instruction */
     MatrixProduct *product;
 
     Cluster *clusters;
@@ -269,6 +270,7 @@ static inline Party party_of(const Warp *warp, const Access *access)
 _Noreturn void warp_fault_with(const Warp *warp, uint32_t lanes, Party other, const char *format, ...)
     PRINTF_LIKE(4);
 _Noreturn void launch_report_deadlock(const Launch *launch);
+void launch_report_conflicts(const Launch *launch);
 
 /* ---- Operands ---- */
 
@@ -378,7 +380,7 @@ static inline uint32_t shared_address(int rank, uint32_t offset)
 }
 
 /* Counts one request to shared memory, in which each of `lanes` touches `bytes` at its offset. */
-void count_bank_conflicts(Launch *launch, const uint32_t offsets[WARP_LANES], uint32_t lanes, int bytes);
+void count_bank_conflicts(Warp *warp, const uint32_t offsets[WARP_LANES], uint32_t lanes, int bytes);
 
 /* ---- races.c ---- */
 

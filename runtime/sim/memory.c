@@ -28,7 +28,7 @@ static void locate(Warp *warp, int operand, uint32_t lanes, int bytes, bool writ
         offsets[lane] = place.offset;
     }
     if (request->shared_lanes)
-        count_bank_conflicts(warp->launch, offsets, request->shared_lanes, bytes);
+        count_bank_conflicts(warp, offsets, request->shared_lanes, bytes);
 }
 
 static void locate_vector(Warp *warp, int address, int data, bool writes, Request *request)

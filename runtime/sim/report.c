@@ -1,4 +1,6 @@
 /* The text of a fault: what happened, then where, for each party. */
+#include <stdlib.h>
+
 #include "runtime/sim/machine.h"
 
 enum { QUOTED_CHARACTERS = 150, MAX_WAITERS = 10 };
@@ -157,4 +159,17 @@ void launch_report_deadlock(const Launch *launch)
     if (listed > MAX_WAITERS)
         text_format(&text, "\n  and %d more", listed - MAX_WAITERS);
     arena_fail(launch->arena, TG_ERROR_DEVICE, "%s", text.data);
+}
+
+void launch_report_conflicts(const Launch *launch)
+{
+    const Program *program = launch->program;
+    for (int i = 0; i < program->instruction_count; i++) {
+        const Instruction *at = &program->instructions[i];
+        if (!launch->conflicts[i])
+            continue;
+        int tile_line = at->origin ? (int)strtol(at->origin + strlen("line "), NULL, 10) : at->loc_line;
+        launch->settings.conflicts(launch->settings.user, program->name, at->line, tile_line,
+                                   launch->conflicts[i]);
+    }
 }

@@ -272,6 +272,7 @@ static void prepare(Schedule *schedule)
     for (int i = 0; i < program->parameter_count; i++)
         memcpy(launch->parameters + program->parameters[i].offset, launch->arguments[i],
                (size_t)program->parameters[i].bytes);
+    launch->conflicts = ARENA_NEW(launch->arena, uint64_t, program->instruction_count);
     bounds_prepare(launch);
 
     schedule->total =
@@ -588,6 +589,8 @@ void launch_run(Launch *launch)
         if (launch->settings.progress)
             report_progress(&schedule);
     }
+    if (launch->settings.conflicts)
+        launch_report_conflicts(launch);
     if (schedule.next_report > report_interval)
         launch->settings.progress(launch->settings.user, 1, 0);
 }

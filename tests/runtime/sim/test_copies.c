@@ -1,4 +1,6 @@
 /* What asynchronous copies move, and the stats that count it. */
+#include <stdio.h>
+
 #include "harness.h"
 
 enum { MAP_U16 = 1, MAP_TF32 = 11 };
@@ -183,6 +185,23 @@ static void bank_conflicts_are_counted_by_pass(void **state)
     }
 }
 
+static void note_conflicts(void *user, const char *kernel, int ptx_line, int tile_line, uint64_t count)
+{
+    char *text = user;
+    sprintf(text + strlen(text), "%s %d %d %d;", kernel, ptx_line, tile_line, (int)count);
+}
+
+static void bank_conflicts_are_told_by_line(void **state)
+{
+    (void)state;
+    char told[100] = "";
+    assert_ok(run_body(&(Trial){.settings = {.conflicts = note_conflicts, .user = told}, .blocks = 3},
+                       "mad.lo.u32 r0, lane, 8, smem; st.shared.b32 [r0], 0; st.shared.b64 [r0], 0;\n"
+                       "// line 40: x = load s\n"
+                       "mad.lo.u32 r0, lane, 16, smem; st.shared.b32 [r0+1024], 0;"));
+    assert_string_equal(told, "k 2 0 3;k 4 40 9;");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -192,6 +211,7 @@ int main(void)
         cmocka_unit_test(each_block_multicasts_a_slice_to_all),
         cmocka_unit_test(blocks_of_a_cluster_reach_each_others_memory),
         cmocka_unit_test(bank_conflicts_are_counted_by_pass),
+        cmocka_unit_test(bank_conflicts_are_told_by_line),
         cmocka_unit_test_teardown(a_tf32_map_rounds_and_a_reduction_adds, count_up),
     };
     return cmocka_run_group_tests(tests, count_up, NULL);

@@ -15,11 +15,12 @@ typedef struct Rates {
 static const Rates rates_by_sm[] = {
     {75, 1500, 1024, 0, 128, 4, 4.5},      {80, 1400, 2048, 128, 128, 64, 11},
     {86, 1700, 512, 4, 256, 4, 6},         {89, 2500, 512, 4, 256, 4, 3},
-    {90, 1700, 2560, 256, 256, 128, 13.5}, {100, 1800, 2048, 128, 256, 128, 26},
+    {90, 1700, 2560, 256, 256, 128, 14.3}, {100, 1800, 2048, 128, 256, 128, 26},
     {120, 2400, 512, 4, 256, 4, 4},
 };
 
 static const double WGMMA_FLOPS = 4096;
+static const double SATURATION_CYCLES = 250;
 static const double SHARED_BYTES = 128, L2_BYTES = 56, STORE_BYTES = 32;
 static const double MEMORY_LATENCY = 1200, LAUNCH = 2500, CLUSTER_BARRIER = 500, BLOCK_BARRIER = 40;
 
@@ -78,8 +79,12 @@ static double thread_registers(const Model *model)
     double fragments = c->recipe == TG_RECIPE_SIMT ? (rows / 4 + columns / 8) * fmax(model->size / 4, 1)
                                                    : (rows + columns) * s->step * model->size / 128;
     double registers = 32 + s->accumulator_registers;
-    if (model->wgmma)
-        return registers + (model->product->narrowing ? 24 : 0);
+    if (model->wgmma) {
+        /* Any epilogue but a cast and a TMA store needs room for a slice's inputs and addresses. */
+        bool plain = s->exit == EXIT_TMA && !model->request->epilogue && !model->product->adds_c;
+        double finishing = plain ? 0 : 72.0 + (s->accumulator_registers >> s->has_partial_sum);
+        return fmax(registers + (model->product->narrowing ? 24 : 0), finishing);
+    }
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
         bool in_background;
         double bytes = copy_bytes(model, matrix, &in_background);
@@ -106,16 +111,21 @@ static double blocks_per_sm(const Model *model)
 }
 
 /* A block fetches only its share of what its cluster has in common, and nothing past the last row. */
-static double fetched_bytes(const Model *model, bool own_share)
+static double fetched_bytes(const Model *model)
 {
     const tg_config *c = model->c;
     double rows = fmin(c->tile_m, model->m), columns = fmin(c->tile_n, (double)model->product->n);
-    if (own_share && c->tile_m % (8 * c->cluster_n) == 0)
+    if (c->tile_m % (8 * c->cluster_n) == 0)
         rows /= c->cluster_n;
-    if (own_share && model->s->width % (8 * c->cluster_m) == 0)
+    if (model->s->width % (8 * c->cluster_m) == 0)
         columns /= c->cluster_m;
     return (rows + columns) * c->tile_k *
            type_bytes(model->wgmma ? model->product->dtype : model->product->stored_dtype);
+}
+
+static double strip_bytes(const SharedTile *tile)
+{
+    return power_of_two_factor((tile->transposed ? tile->rows : tile->columns) * type_bytes(tile->type), 128);
 }
 
 static double shared_cycles(const Model *model)
@@ -129,9 +139,14 @@ static double shared_cycles(const Model *model)
         read = (c->tile_m * c->warps_n + c->tile_n * c->warps_m) * depth_bytes;
         read *= c->recipe == TG_RECIPE_SIMT ? 4 : c->recipe == TG_RECIPE_WMMA ? 2 : 1;
     }
-    /* Rows under 128 bytes waste part of each access, in L2 and in TMA alike. */
-    return (read + (double)model->s->stage_bytes * (depth_bytes < 128 && model->wgmma ? 1.5 : 0.5)) /
-           SHARED_BYTES;
+    /* Writes mostly fit between the reads. TMA writes a row of a strip at a time, however narrow it is. */
+    double written = 0;
+    for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
+        const SharedTile *tile = &model->s->operands[matrix];
+        written +=
+            tile->rows * tile->columns * model->size / (model->wgmma ? strip_bytes(tile) : SHARED_BYTES);
+    }
+    return read / SHARED_BYTES + written / 2;
 }
 
 /* One step of one block while `together` blocks share its SM. */
@@ -158,13 +173,13 @@ static double step_cycles(const Model *model, double together, const char **limi
     if (!model->wgmma)
         math =
             (math + issue) / fmin(warps * together / 4, 1) + (warps * together < 8 ? 4 : 1) * BLOCK_BARRIER;
-    double shared = shared_cycles(model), inbound = fetched_bytes(model, false) / L2_BYTES;
+    double shared = shared_cycles(model), inbound = (double)s->stage_bytes / L2_BYTES;
     double busy = together * fmax(math, fmax(shared, inbound));
     *limit = latency > busy                  ? "memory latency"
              : math >= fmax(shared, inbound) ? "arithmetic"
              : shared > inbound              ? "shared memory"
                                              : "L2 bandwidth";
-    return fmax(busy, latency) + TRAFFIC_WEIGHT * together * (fetched_bytes(model, true) / L2_BYTES + shared);
+    return fmax(busy, latency) + TRAFFIC_WEIGHT * together * (fetched_bytes(model) / L2_BYTES + shared);
 }
 
 static double epilogue_cycles(const Model *model)
@@ -174,7 +189,11 @@ static double epilogue_cycles(const Model *model)
     double elements = fmin(model->c->tile_m, round_up((int64_t)model->m, 8)) * s->width;
     double bytes = s->reduction ? 4 : type_bytes(product->out_dtype) * (1 + product->adds_c);
     double slices = ceil((double)model->c->tile_m / s->slice[0]) * ceil((double)s->width / s->slice[1]);
-    double cycles = 300 + elements * bytes / STORE_BYTES + slices * BLOCK_BARRIER;
+    double rate = s->exit == EXIT_TMA ? strip_bytes(&s->staging) / 2
+                  : s->reduction      ? STORE_BYTES
+                                 : fmin(4.0 * schedule_output_run(product) * type_bytes(product->out_dtype),
+                                        STORE_BYTES);
+    double cycles = 300 + elements * bytes / rate + slices * BLOCK_BARRIER;
     if (model->request->epilogue)
         cycles += model->c->tile_m * s->width * 16.0 / 128;
     return s->reduction == REDUCE_IN_CLUSTER ? cycles + 2 * CLUSTER_BARRIER : cycles;
@@ -226,8 +245,8 @@ Estimate estimate_cost(const Request *request, const Schedule *schedule, int64_t
            rounds = per_sm / together;
 
     Estimate estimate = {.waves = blocks / sms};
-    double main = (double)ceil_div(ceil_div(product->k, c->tile_k), c->split_k) *
-                  step_cycles(&model, together, &estimate.limit);
+    double steps = (double)ceil_div(ceil_div(product->k, c->tile_k), c->split_k);
+    double main = steps * step_cycles(&model, together, &estimate.limit);
     double epilogue = epilogue_cycles(&model);
     /* A persistent block refills its ring during the epilogue; a new block starts with an empty one. */
     bool persistent = model.wgmma && schedule->reduction != REDUCE_IN_CLUSTER;
@@ -237,11 +256,13 @@ Estimate estimate_cost(const Request *request, const Schedule *schedule, int64_t
     cycles += (persistent ? MEMORY_LATENCY : 0) + (cluster > 1 ? 2 * CLUSTER_BARRIER : 0);
 
     double card_bytes = model.rates->dram_bytes * request->card.sm_count;
-    double traffic = operand_bytes(&model, MATRIX_A, model.size) +
-                     operand_bytes(&model, MATRIX_B, model.size) +
-                     model.m * (double)(product->n * product->batch) * type_bytes(product->out_dtype);
-    double in_flight = fmin(blocks, sms * together) * fmax(c->stages - 1, 1) * fetched_bytes(&model, true);
-    double memory = traffic / fmin(card_bytes, in_flight / MEMORY_LATENCY) + MEMORY_LATENCY + epilogue;
+    double inputs = operand_bytes(&model, MATRIX_A, model.size) + operand_bytes(&model, MATRIX_B, model.size);
+    double outputs = model.m * (double)(product->n * product->batch) * type_bytes(product->out_dtype);
+    /* Bandwidth is reached only with enough different bytes on their way. */
+    double in_flight =
+        inputs / blocks / steps * fmin(blocks, sms * together) * fmin(fmax(c->stages - 1, 1), steps * rounds);
+    double memory =
+        (inputs + outputs) / card_bytes + inputs / in_flight * SATURATION_CYCLES + MEMORY_LATENCY + epilogue;
     if (memory > cycles)
         estimate.limit = "DRAM bandwidth";
     /* The lesser of the two is never hidden entirely. */

@@ -143,28 +143,40 @@ static void write_slice(Recipe *r, Value *sums, const Work *work, Value team, in
     IR(b, OP_COPY, output_tile(r, values, work->matrix, row, column), buffer);
 }
 
-/* Each block adds up a band of the tile, always in the order of the ranks, so that results repeat. */
+/* Always in the order of the ranks, so that results repeat. */
+static Value add_over_cluster(Recipe *r, Value view)
+{
+    Builder *b = r->b;
+    Type type = ir_type(b, view);
+    Value layout = output_layout(r, type.shape[0], type.shape[1]), sum = 0;
+    for (int rank = 0; rank < r->config->split_k; rank++) {
+        Value part = IR(b, OP_LOAD, IR(b, OP_PEER, view, ir_int(b, rank)), layout);
+        sum = ir_name(b, rank ? IR(b, OP_ADD, sum, part) : part, "sums");
+    }
+    return sum;
+}
+
 static void reduce_in_cluster(Recipe *r, Value total, const Work *work)
 {
     Builder *b = r->b;
     const Schedule *s = r->schedule;
-    int parts = r->config->split_k, rows = r->config->tile_m / parts;
+    int rows = r->config->tile_m / r->config->split_k;
     b->note = "The partial sums take the place of the stages, and each block adds up a band of them.";
     IR0(b, OP_SYNC);
     Value whole = oriented(r, r->staging, s->staging.transposed);
     IR(b, OP_STORE, whole, total);
     IR0(b, OP_SYNC_CLUSTER);
-    Value top = ir_name(b, ir_mul_int(b, work->part, rows), "top"), layout = output_layout(r, rows, s->width),
-          sums[2] = {0};
-    for (int half = 0; half <= r->product->gated; half++) {
-        Value band = ir_slice(b, whole, top, ir_int(b, half * s->width), rows, s->width);
-        for (int rank = 0; rank < parts; rank++) {
-            Value part = IR(b, OP_LOAD, IR(b, OP_PEER, band, ir_int(b, rank)), layout);
-            sums[half] = ir_name(b, rank ? IR(b, OP_ADD, sums[half], part) : part, "sums");
-        }
+    Value top = ir_name(b, ir_mul_int(b, work->part, rows), "top"), row = IR(b, OP_ADD, work->row, top);
+    /* Widths that are powers of two spread evenly over the threads. */
+    for (int left = 0, columns = rows > 16 ? 64 : 256; left < s->width; left += columns) {
+        while (left + columns > s->width)
+            columns /= 2;
+        Value sums[2] = {0}, column = ir_add_int(b, work->column, left);
+        for (int half = 0; half <= r->product->gated; half++)
+            sums[half] = add_over_cluster(
+                r, ir_slice(b, whole, top, ir_int(b, half * s->width + left), rows, columns));
+        store_output(r, finish_values(r, sums, work->matrix, row, column), work->matrix, row, column);
     }
-    Value row = IR(b, OP_ADD, work->row, top);
-    store_output(r, finish_values(r, sums, work->matrix, row, work->column), work->matrix, row, work->column);
 }
 
 void write_tile(Recipe *r, Value total, const Work *work, Value team)

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 
-enum { PROMOTION_DEPTH = 128, MOST_AUTOMATIC_STAGES = 8 };
+enum { PROMOTION_DEPTH = 128 };
 
 /* In the order in which they are tried. */
 enum {
@@ -279,15 +279,6 @@ static SharedTile operand_tile(const Resolver *r, Matrix matrix)
     return tile;
 }
 
-/* The largest multiple of `period` that divides `extent` and is not much over `wanted`. */
-static int slice_of(int extent, int period, int wanted)
-{
-    int slice = max_int(wanted / period, 1) * period;
-    while (extent % slice)
-        slice -= period;
-    return slice;
-}
-
 /* TMA moves strips as wide as a staging tile's swizzle, so all slices must be made of the same strips. */
 static int tma_slice(int extent, int size)
 {
@@ -315,7 +306,8 @@ static void resolve_exit(const Resolver *r)
         int period = r->period[axis];
 
         int wanted = s->exit == EXIT_AS_SUMS || s->exit == EXIT_DIRECT ? 32 << axis : 64;
-        s->slice[axis] = slice_of(extents[axis], period, c->recipe == TG_RECIPE_WMMA ? 0 : wanted);
+        int periods = c->recipe == TG_RECIPE_WMMA ? 1 : max_int(wanted / period, 1);
+        s->slice[axis] = min_int(periods * period, extents[axis]);
         if (s->exit == EXIT_TMA && axis == !s->swapped)
             s->slice[axis] = tma_slice(extents[axis], size);
     }
@@ -357,7 +349,8 @@ static bool resolve_stages(const Resolver *r)
     int64_t beside = wgmma && s->reduction != REDUCE_IN_CLUSTER ? staging : 0;
     int64_t limit = r->request->card.shared_bytes, barrier_bytes = wgmma ? 16 : 0;
     if (c->stages == 0) {
-        int most = wgmma ? MOST_AUTOMATIC_STAGES : r->target->sm < 80 ? 2 : s->stage_bytes > 16384 ? 3 : 4;
+        bool streams = s->stage_bytes <= 12288 && r->product->k >= 32 * (int64_t)c->tile_k * c->split_k;
+        int most = wgmma ? (streams ? 16 : 8) : r->target->sm < 80 ? 2 : s->stage_bytes > 16384 ? 3 : 4;
         c->stages = max_int(min_int((int)((limit - beside) / (s->stage_bytes + barrier_bytes)), most), 1);
     }
     s->shared_bytes = c->stages * s->stage_bytes + beside;

@@ -11,3 +11,8 @@ foreach name, args : {'designs': [], 'edges': [], 'vectors': [meson.project_sour
   test('recipes-' + name, program, args: args, timeout: 300)
   test('recipes-@0@-gpu'.format(name), program, args: args + '--gpu', suite: 'gpu', timeout: 1200)
 endforeach
+
+assembly = executable('test_assembly', 'test_assembly.c', dependencies: trial_dep)
+suite_shapes = files(meson.project_source_root() / 'tools/shapes.csv')
+test('recipes-assembly', assembly, args: suite_shapes, suite: 'unsanitized', timeout: 300)
+test('recipes-assembly-all', assembly, args: [suite_shapes, 'all'], suite: ['slow', 'unsanitized'], timeout: 1800)

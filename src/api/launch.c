@@ -67,8 +67,8 @@ static tg_status check_mappable(const View *view)
 int tensor_map_type(tg_type type)
 {
     static const int map_types[] = {
-        [TG_F16] = TMA_F16, [TG_BF16] = TMA_BF16, [TG_TF32] = TMA_F32, [TG_F32] = TMA_F32,
-        [TG_F64] = TMA_F64, [TG_E4M3] = TMA_U8,   [TG_E5M2] = TMA_U8,  [TG_I8] = TMA_U8,
+        [TG_F16] = TMA_F16, [TG_BF16] = TMA_BF16, [TG_TF32] = TMA_TF32, [TG_F32] = TMA_F32,
+        [TG_F64] = TMA_F64, [TG_E4M3] = TMA_U8,   [TG_E5M2] = TMA_U8,   [TG_I8] = TMA_U8,
         [TG_I32] = TMA_I32, [TG_I64] = TMA_I64,   [TG_BOOL] = TMA_U8};
     return map_types[type];
 }

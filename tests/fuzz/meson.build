@@ -6,6 +6,7 @@ fuzz_targets = {
   'epilogue': {'rounds': 20000},
   'tile': {'rounds': 5000},
   'cache_entry': {},
+  'tuning': {},
 }
 
 foreach name, target : fuzz_targets

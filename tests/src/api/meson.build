@@ -1,1 +1,39 @@
-test('api-problem', executable('test_problem', 'test_problem.c', dependencies: support_dep))
+api_dep = declare_dependency(link_with: static_library('test-sample', 'sample.c', dependencies: support_dep),
+                             dependencies: support_dep)
+standin_dep = declare_dependency(link_with: standin_cuda, include_directories: '../../support/libcuda',
+                                 dependencies: api_dep)
+
+foreach name : ['problem', 'kernel', 'plan']
+  test('api-' + name, executable('test_' + name, 'test_' + name + '.c', dependencies: api_dep), timeout: 300)
+endforeach
+test('api-driver', executable('test_driver', 'test_driver.c', dependencies: standin_dep), timeout: 300)
+test('api-tuning', executable('test_tuning', 'test_tuning.c', dependencies: standin_dep),
+     args: files('tuning-v1.txt'), timeout: 300)
+test('api-threads', executable('test_threads', 'test_threads.c', dependencies: standin_dep),
+     args: standin_nvrtc, suite: 'threads', timeout: 300)
+test('api-endurance', executable('test_endurance', 'test_endurance.c', dependencies: standin_dep),
+     args: standin_nvrtc, suite: ['slow', 'unsanitized'], timeout: 600)
+test('api-failures', executable('test_failures', 'test_failures.c', dependencies: standin_dep,
+                                link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=pthread_create'),
+     args: standin_nvrtc, timeout: 600)
+
+# The stand-in finds a cubin's PTX among the dumps.
+on_standin = environment({'TILEGEN_DUMP_DIR': meson.current_build_dir() / 'dumps'})
+on_standin.prepend('LD_LIBRARY_PATH', standin_cuda_folder)
+
+test_streams = executable('test_streams', 'test_streams.c', dependencies: api_dep)
+test('api-streams', test_streams, args: '20', env: on_standin, depends: standin_cuda, timeout: 300)
+test('api-streams-gpu', test_streams, args: '10000', suite: 'gpu', timeout: 600)
+
+# ---- The examples of the manual ----
+
+expect_output = files('expect_output.sh')
+simulated = executable('example-simulated', '../../../docs/examples/simulated.c', dependencies: tilegen_dep)
+test('example-simulated', find_program(expect_output), args: ['0 6\n4 12', simulated])
+
+cuda_include = '-I/usr/local/cuda/include'
+if cc.has_header('cuda.h', args: cuda_include)
+  matmul = executable('example-matmul', '../../../docs/examples/matmul.c', c_args: cuda_include,
+                      dependencies: tilegen_dep, link_with: standin_cuda)
+  test('example-matmul', find_program(expect_output), args: ['4 5\n10 11', matmul], env: on_standin)
+endif

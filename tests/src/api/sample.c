@@ -94,7 +94,13 @@ static bool output_equals(Sample *sample, const char *expected)
         REQUIRE(!sample->driver->download(output, (uintptr_t)sample->memory[MATRIX_D], bytes));
     else
         memcpy(output, sample->memory[MATRIX_D], bytes);
-    bool equal = memcmp(output, expected, bytes) == 0;
+    tg_type type =
+        sample->problem.out_dtype ? sample->problem.out_dtype : type_default_output(sample->problem.dtype);
+    size_t size = (size_t)type_bytes(type);
+    bool equal = true;
+    for (size_t at = 0; at < bytes && equal; at += size) /* a zero may have either sign */
+        equal = memcmp(output + at, expected + at, size) == 0 ||
+                element_load(type, output + at, 0) == element_load(type, expected + at, 0);
     free(output);
     return equal;
 }

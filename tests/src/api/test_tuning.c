@@ -31,6 +31,16 @@ static const char *summary_for(tg_problem problem, const tg_config *config)
     return summary;
 }
 
+static bool is_untuned(tg_problem problem, const tg_config *config)
+{
+    char *summary = strdup(summary_for(problem, config));
+    tg_config untuned = with_file(scratch_path("empty"));
+    write_file(untuned.tuning, "", 0);
+    bool same = strcmp(summary, summary_for(problem, &untuned)) == 0;
+    free(summary);
+    return same;
+}
+
 static tg_problem of_size(int64_t m)
 {
     return tg_problem_init(TG_F16, m, 64, 64);
@@ -47,10 +57,10 @@ static void version_1_is_read(void **state)
 {
     (void)state;
     tg_config config = with_file(sample_file);
-    assert_contains(summary_for(of_size(48), &config), "32x64x32");
-    assert_contains(summary_for(of_size(47), &config), "wgmma");
-    assert_contains(summary_for(of_size(49), &config), "wgmma"); /* its config no longer works */
-    assert_contains(summary_for(of_size(50), &config), "wgmma"); /* it is another GPU's */
+    assert_contains(summary_for(of_size(48), &config), "mma, tile 48x64x32, warps 3x1, stages 3");
+    assert_true(is_untuned(of_size(47), &config));
+    assert_true(is_untuned(of_size(49), &config)); /* its config no longer works */
+    assert_true(is_untuned(of_size(50), &config)); /* it is another GPU's */
 
     tg_problem fused = tg_problem_init(TG_BF16, 48, 64, 64);
     tg_arg bias = tg_arg_tensor("bias", NULL, TG_F32, 1, (int64_t[]){64});
@@ -58,7 +68,7 @@ static void version_1_is_read(void **state)
     fused.epilogue = "relu(acc + bias)", fused.args = &bias, fused.arg_count = 1;
     assert_contains(summary_for(fused, &config), "simt");
     fused.epilogue = "gelu(acc + bias)";
-    assert_contains(summary_for(fused, &config), "wgmma");
+    assert_true(is_untuned(fused, &config));
 
     config.arch = "sm_90a"; /* with no device, any GPU of the target counts */
     assert_contains(summary_for(of_size(50), &config), "simt");
@@ -77,7 +87,7 @@ static void a_range_and_the_easy_call_use_a_tuned_size(void **state)
         for (sample.problem.m = 47; sample.problem.m <= 48; sample.problem.m++) {
             assert_ok(easy ? tg_matmul(&sample.problem, &config, NULL)
                            : tg_plan_launch(plan, &sample.problem, NULL, 0, NULL));
-            assert_int_equal(standin_cuda.last_launch.config.block[0] == 64, sample.problem.m == 48);
+            assert_int_equal(standin_cuda.last_launch.config.block[0] == 96, sample.problem.m == 48);
             assert_true(sample_is_right(&sample, NULL));
         }
     }
@@ -127,7 +137,7 @@ static void a_bad_file_is_named_with_its_line_and_never_overwritten(void **state
 
     mkdir(scratch_path("cache"), 0700);
     write_text(scratch_path("cache/tuning.txt"), cases[2][0]); /* the cache's own never stops a product */
-    assert_contains(summary_for(problem, NULL), "wgmma");
+    assert_true(is_untuned(problem, NULL));
 }
 
 /* ---- The tuner ---- */
@@ -223,7 +233,7 @@ static void saving_changes_one_line(void **state)
     tg_config config = with_file(scratch_path("link"));
     assert_int_equal(tune(of_size(48), &config, 1e-9, NULL).timed, 1);
     char *text = read_file(real, NULL);
-    assert_contains(text, "tilegen tuning 1\n# a note\n" LINE "recipe=wgmma ");
+    assert_contains(text, "tilegen tuning 1\n# a note\n" LINE "recipe=");
     assert_contains(text, "\na | b | m=1 | # last\n");
     assert_null(strstr(text, "simt"));
     free(text);

@@ -4,7 +4,7 @@
 #include "ir/parser.h"
 #include "ir/syntax.h"
 
-enum { MAX_PIPE_TILES = 16, MAX_WARPS = 32, MAX_BLOCKS_PER_SM = 32, MAX_PROMISE = 1 << 16 };
+enum { MAX_PIPE_TILES = 16, MAX_WARPS = 32, MAX_BLOCKS_PER_SM = 16, MAX_PROMISE = 1 << 16 };
 
 static void statement(Parser *p);
 

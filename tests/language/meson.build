@@ -4,3 +4,5 @@ foreach name : ['examples', 'expressions']
   test('language-' + name, program, args: folder, timeout: 600)
   test('language-@0@-gpu'.format(name), program, args: [folder, '--gpu'], suite: 'gpu', timeout: 120)
 endforeach
+
+test('language-manual', python, args: [files('test_manual.py'), tilegen_cli], timeout: 180)

@@ -161,7 +161,7 @@ static void attention_equals_its_definition(void **state)
     static const Attention cases[] = {
         {1, 1, 128, 640, 128, false, 4}, {1, 1, 300, 300, 128, true, 4}, {2, 3, 70, 131, 64, false, 4},
         {1, 2, 257, 257, 64, true, 400}, {1, 1, 1, 1, 64, true, 1},      {1, 1, 200, 50, 64, true, 4},
-        {1, 1, 3, 400, 128, false, 400},
+        {1, 1, 3, 400, 128, false, 400}, {1, 1, 5, 2, 64, false, 1},
     };
     for (int c = 0; c < COUNT_OF(cases); c++) {
         const Attention *a = &cases[c];

@@ -53,7 +53,7 @@ static _Thread_local struct {
 tg_status sim_create(tg_sim **sim, const tg_sim_settings *settings)
 {
     static atomic_ullong last_id;
-    tg_sim_settings own = settings ? *settings : (tg_sim_settings){0};
+    tg_sim_settings own = *settings;
     const Card *card = NULL;
     *sim = NULL;
     if (own.card)

@@ -107,19 +107,24 @@ static double coarse(double value, const Instruction *at)
         apply(warp, name##_of);                                                                              \
     }
 
-/* The same, with a quick way for plain f32. */
-#define COMMON_ARITHMETIC(name, expression, single)                                                          \
+/* The same, with a quick way for plain f32 and f64. `plain` must suit both. */
+#define COMMON_ARITHMETIC(name, expression, plain)                                                           \
     ARITHMETIC(any_##name, expression)                                                                       \
-    VECTORIZED(single_##name,                                                                                \
-               (const uint64_t *restrict x, const uint64_t *restrict y, const uint64_t *restrict z,          \
-                uint64_t *restrict results),                                                                 \
-               (x, y, z, results))                                                                           \
+    VECTORIZED(plain_##name,                                                                                 \
+               (bool single, const uint64_t *restrict x, const uint64_t *restrict y,                         \
+                const uint64_t *restrict z, uint64_t *restrict results),                                     \
+               (single, x, y, z, results))                                                                   \
     {                                                                                                        \
-        EACH_LANE (lane) {                                                                                   \
-            UNUSED float a = f32_of_bits(x[lane]), b = f32_of_bits(y[lane]), c = f32_of_bits(z[lane]);       \
-            float result = single;                                                                           \
-            uint32_t nan = -(uint32_t)(result != result);                                                    \
-            results[lane] = (bits_of_f32(result) & ~nan) | nan >> 1;                                         \
+        if (single) {                                                                                        \
+            EACH_LANE (lane) {                                                                               \
+                UNUSED float a = f32_of_bits(x[lane]), b = f32_of_bits(y[lane]), c = f32_of_bits(z[lane]);   \
+                results[lane] = canonical(plain);                                                            \
+            }                                                                                                \
+        } else {                                                                                             \
+            EACH_LANE (lane) {                                                                               \
+                UNUSED double a = f64_of_bits(x[lane]), b = f64_of_bits(y[lane]), c = f64_of_bits(z[lane]);  \
+                results[lane] = bits_of_f64(plain);                                                          \
+            }                                                                                                \
         }                                                                                                    \
     }                                                                                                        \
     static void run_##name(Warp *warp)                                                                       \
@@ -128,20 +133,32 @@ static double coarse(double value, const Instruction *at)
         uint64_t results[WARP_LANES];                                                                        \
         if (at->operand_count == 4)                                                                          \
             warp->launch->work += __builtin_popcount(warp->lanes);                                           \
-        if (at->types[0] != PTX_F32 || at->rounding > WORD_rn || at->has[WORD_ftz] || at->has[WORD_sat]) {   \
+        if (!is_plain(at)) {                                                                                 \
             run_any_##name(warp);                                                                            \
             return;                                                                                          \
         }                                                                                                    \
-        single_##name(operand_lanes(warp, 1), operand_lanes(warp, 2),                                        \
-                      operand_lanes(warp, at->operand_count - 1), results);                                  \
+        plain_##name(at->types[0] == PTX_F32, operand_lanes(warp, 1), operand_lanes(warp, 2),                \
+                     operand_lanes(warp, at->operand_count - 1), results);                                   \
         result_element(warp, 0, 0, results);                                                                 \
     }
+
+static inline uint32_t canonical(float value)
+{
+    uint32_t nan = -(uint32_t)(value != value);
+    return (bits_of_f32(value) & ~nan) | nan >> 1;
+}
+
+static inline bool is_plain(const Instruction *at)
+{
+    return (WIDE_FLOAT_TYPES >> at->types[0] & 1) && at->rounding <= WORD_rn && !at->has[WORD_ftz] &&
+           !at->has[WORD_sat];
+}
 
 /* clang-format off */
 COMMON_ARITHMETIC(add, a + b, a + b)
 COMMON_ARITHMETIC(sub, a - b, a - b)
 COMMON_ARITHMETIC(mul, a * b, a * b)
-COMMON_ARITHMETIC(fma, multiply_add(a, b, c, at), fmaf(a, b, c))
+COMMON_ARITHMETIC(fma, multiply_add(a, b, c, at), _Generic(a, float: fmaf, double: fma)(a, b, c))
 ARITHMETIC(div, divide(a, b, at))
 ARITHMETIC(min, extreme(a, b, false, at))
 ARITHMETIC(max, extreme(a, b, true, at))

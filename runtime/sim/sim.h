@@ -25,7 +25,7 @@ void sim_declare_regions(const SimRegion *regions, int count);
 /* How many multiply-adds this thread's next launch should take, from which it estimates its time. */
 void sim_expect_work(double multiply_adds);
 
-/* Settings are of the current size, and may be NULL. */
+/* Settings are of the current size. */
 tg_status sim_create(tg_sim **sim, const tg_sim_settings *settings);
 tg_sim_stats sim_stats(const tg_sim *sim);
 void sim_destroy(tg_sim *sim);

@@ -96,14 +96,14 @@ static void bad_settings_are_refused(void **state)
     (void)state;
     tg_sim *sim;
     assert_fails(tg_sim_create(NULL, NULL), TG_ERROR_INPUT, "NULL");
-    assert_fails(tg_sim_create(&sim, &(tg_sim_settings){0}), TG_ERROR_INPUT, "size is 0");
+    assert_fails(tg_sim_create(&sim, &(tg_sim_settings){0}), TG_ERROR_INPUT, "size field is 0");
     assert_fails(tg_sim_create(&sim, &(tg_sim_settings){.size = sizeof(tg_sim_settings), .card = "h100"}),
                  TG_ERROR_INPUT, "no card 'h100': use sm_75");
     assert_fails(tg_sim_create(&sim, &(tg_sim_settings){.size = sizeof(tg_sim_settings), .sm_count = -1}),
                  TG_ERROR_INPUT, "sm_count is -1");
     assert_null(sim);
     assert_ok(tg_sim_create(&sim, NULL));
-    assert_fails(tg_sim_get_stats(sim, &(tg_sim_stats){0}), TG_ERROR_INPUT, "size is 0");
+    assert_fails(tg_sim_get_stats(sim, &(tg_sim_stats){0}), TG_ERROR_INPUT, "size field is 0");
     tg_sim_destroy(sim);
     tg_sim_destroy(NULL);
 }

@@ -114,8 +114,7 @@ static void run_tile_kernel(Cli *cli, Trial *trial, const Runner *runner)
     arena_check(cli->arena, tg_kernel_launch(kernel, args.items, args.count, NULL));
 }
 
-__attribute__((unused)) static void note_conflicts(void *user, const char *kernel, int ptx_line,
-                                                   int tile_line, uint64_t count)
+static void note_conflicts(void *user, const char *kernel, int ptx_line, int tile_line, uint64_t count)
 {
     (void)ptx_line;
     Trial *trial = user;
@@ -140,7 +139,8 @@ static void run_trial(Cli *cli, void *context)
     Trial *trial = context;
     Runner *runner = ARENA_NEW(cli->arena, Runner, 1);
     *runner =
-        (Runner){.device = DEVICE_SIMULATOR, .settings = {.size = sizeof runner->settings, .user = trial}};
+        (Runner){.device = DEVICE_SIMULATOR,
+                 .settings = {.size = sizeof runner->settings, .conflicts = note_conflicts, .user = trial}};
     runner_open(cli, runner, &trial->options.config);
     (trial->options.file ? run_tile_kernel : run_product)(cli, trial, runner);
     tg_sim_stats stats = {.size = sizeof stats};

@@ -64,7 +64,4 @@ Value instruction_result(Builder *b, tg_type type);
 /* Such as "f32" or "b64": the type of a PTX register that holds a thread-level value. */
 const char *instruction_register_type(tg_type type);
 
-/* Turns what no effect depends on into OP_NONE. */
-void instruction_prune(Arena *arena, Module *threads);
-
 #endif

@@ -269,6 +269,6 @@ Program *codegen_lower(Arena *arena, const Module *tiles, const Target *target, 
     }
     if (l->role_warps == 0)
         end_team(l);
-    instruction_prune(arena, b->module);
+    tidy_threads(arena, b->module);
     return program;
 }

@@ -136,9 +136,9 @@ static void advance(Lowering *l, int depth, Value index, Value phase, Value coun
           zero = ir_int(b, 0);
     Value flips, wrapped;
     if (count) {
-        Value laps = IR(b, OP_DIV, next, size);
+        Value laps = divide(l, OP_DIV, next, depth);
         flips = IR(b, OP_AND, laps, ir_int(b, 1));
-        wrapped = IR(b, OP_REM, next, size);
+        wrapped = divide(l, OP_REM, next, depth);
     } else {
         Value wraps = IR(b, OP_EQ, next, size);
         flips = IR(b, OP_SELECT, wraps, ir_int(b, 1), zero);

@@ -29,7 +29,7 @@ void begin_block(Lowering *l)
 void finish_setup(Lowering *l, bool has_mbarriers)
 {
     if (has_mbarriers || l->reaches_peers)
-        emit(l, l->reaches_peers ? INS_CLUSTER_SYNC : INS_BLOCK_SYNC);
+        emit(l, l->reaches_peers ? INS_CLUSTER_MEET : INS_BLOCK_SYNC);
     l->program->signature.dependent_launch = l->tiles->dependent_launch && target_has(l, INS_FOLLOW_GRID);
     if (l->program->signature.dependent_launch)
         emit(l, INS_FOLLOW_GRID);
@@ -37,8 +37,9 @@ void finish_setup(Lowering *l, bool has_mbarriers)
 
 Value cluster_position(Lowering *l, Axis axis)
 {
-    return IR(l->b, axis == AXIS_ROW ? OP_REM : OP_DIV, l->cluster_rank,
-              ir_int(l->b, l->tiles->cluster[AXIS_ROW]));
+    if (l->tiles->cluster[axis_other(axis)] == 1)
+        return l->cluster_rank;
+    return divide(l, axis == AXIS_ROW ? OP_REM : OP_DIV, l->cluster_rank, l->tiles->cluster[AXIS_ROW]);
 }
 
 void begin_first_warp(Lowering *l)
@@ -139,7 +140,7 @@ Value begin_role(Lowering *l, Value node)
     Value inside = IR(b, OP_IF, IR(b, OP_LT_UNSIGNED, warp, ir_int(b, warps)));
     ir_name(b, inside, "role");
     set_registers(l, role);
-    Value team = teams == 1 ? ir_int(b, 0) : ir_name(b, IR(b, OP_DIV, warp, ir_int(b, team_warps)), "team");
+    Value team = teams == 1 ? ir_int(b, 0) : ir_name(b, divide(l, OP_DIV, warp, team_warps), "team");
     Value first_warp = ir_add_int(b, ir_mul_int(b, team, team_warps), l->role_warps);
     l->team = (Team){.threads = team_warps * WARP_SIZE,
                      .thread = IR(b, OP_SUB, l->block.thread, ir_mul_int(b, first_warp, WARP_SIZE)),
@@ -149,7 +150,7 @@ Value begin_role(Lowering *l, Value node)
     if (facts.takes_turns && teams > 1) {
         Value turns = take_barriers(l, teams);
         l->team.turn = IR(b, OP_ADD, team, turns);
-        l->team.next_turn = IR(b, OP_ADD, IR(b, OP_REM, ir_add_int(b, team, 1), ir_int(b, teams)), turns);
+        l->team.next_turn = IR(b, OP_ADD, divide(l, OP_REM, ir_add_int(b, team, 1), teams), turns);
         IR(b, OP_IF, IR(b, OP_EQ, team, ir_int(b, teams - 1)));
         emit(l, INS_BARRIER_ARRIVE, turns, 2 * l->team.threads);
         IR0(b, OP_END);

@@ -74,6 +74,32 @@ void unpack_word(const Tile *tile, Axis axis, int along, int across, int count, 
         *tile_element_on(tile, axis, along + i, across) = (Element){word, i * type_bytes(tile->type)};
 }
 
+/* ptxas does not do this itself: it divides by a constant as it would by a register, in some 20 instructions.
+ */
+Value divide(Lowering *l, Op op, Value dividend, int divisor)
+{
+    Builder *b = l->b;
+    if (divisor == 1 || ir_node(b->module, dividend)->op == OP_CONSTANT)
+        return IR(b, op, dividend, ir_int(b, divisor));
+    int bits = 32 - __builtin_clz((unsigned)divisor - 1);
+    Value sign = IR(b, OP_SHR, dividend, ir_int(b, 31)), quotient;
+    if (is_power_of_two(divisor)) {
+        Value biased = IR(b, OP_ADD, dividend, IR(b, OP_AND, sign, ir_int(b, divisor - 1)));
+        quotient = IR(b, OP_SHR, biased, ir_int(b, bits));
+    } else {
+        Value wide = ir_cast(b, dividend, TG_I64);
+        Value product = IR(b, OP_MUL, wide, ir_integer(b, TG_I64, (INT64_C(1) << (31 + bits)) / divisor + 1));
+        Value floored = emit_value(l, INS_BINARY, TG_I64, "shr.s64", product, ir_int(b, 31 + bits));
+        quotient = IR(b, OP_SUB, ir_cast(b, floored, TG_I32), sign);
+    }
+    int multiple = ir_node(b->module, dividend)->multiple;
+    Value result = op == OP_DIV ? quotient : IR(b, OP_SUB, dividend, ir_mul_int(b, quotient, divisor));
+    Node *node = ir_node(b->module, result);
+    if (op == OP_DIV && multiple % divisor == 0)
+        node->multiple = max_int(node->multiple, multiple / divisor);
+    return result;
+}
+
 /* ---- Threads ---- */
 
 static Value thread_digit(Lowering *l, const Layout *layout, int index)
@@ -86,10 +112,10 @@ static Value thread_digit(Lowering *l, const Layout *layout, int index)
         return ir_int(b, 0);
     Value digit = is_power_of_two(below)
                       ? IR(b, OP_SHR_UNSIGNED, l->team.thread, ir_int(b, __builtin_ctz(below)))
-                      : IR(b, OP_DIV, l->team.thread, ir_int(b, below));
+                      : divide(l, OP_DIV, l->team.thread, below);
     if (is_power_of_two(extent))
         return IR(b, OP_AND, digit, ir_int(b, extent - 1));
-    return below * extent == l->team.threads ? digit : IR(b, OP_REM, digit, ir_int(b, extent));
+    return below * extent == l->team.threads ? digit : divide(l, OP_REM, digit, extent);
 }
 
 Value thread_offset(Lowering *l, const Layout *layout, Axis axis, int first)
@@ -249,6 +275,10 @@ static Value compute(Lowering *l, Op op, tg_type type, int count, const Value *o
         return float_extreme(l, op, type, operands[0], operands[1]);
     if (op == OP_SHL || op == OP_SHR || op == OP_SHR_UNSIGNED)
         return shift(l, op, type, operands[0], operands[1]);
+    int64_t divisor;
+    if ((op == OP_DIV || op == OP_REM) && type == TG_I32 &&
+        ir_is_integer_constant(l->b->module, operands[1], &divisor) && divisor > 0)
+        return divide(l, op, operands[0], (int)divisor);
     return op == OP_BITCAST ? ir_bitcast(l->b, operands[0], type) : ir_op(l->b, op, count, operands);
 }
 

@@ -163,6 +163,9 @@ int tile_packing(const Tile *tile, Axis *axis);
 Value pack_word(Lowering *l, const Tile *tile, Axis axis, int along, int across, int count);
 void unpack_word(const Tile *tile, Axis axis, int along, int across, int count, Value word);
 
+/* OP_DIV or OP_REM of an i32 by a positive constant. */
+Value divide(Lowering *l, Op op, Value dividend, int divisor);
+
 /* What the digits from `first` on add to this thread's position along the axis. */
 Value thread_offset(Lowering *l, const Layout *layout, Axis axis, int first);
 
@@ -240,6 +243,10 @@ void lower_mma(Lowering *l, const Node *node);
 void note_async_accumulator(Lowering *l, Value variable);
 void lower_mma_async(Lowering *l, const Node *node);
 void lower_mma_wait(Lowering *l, const Node *node);
+
+/* ---- tidy.c ---- */
+
+void tidy_threads(Arena *arena, Module *threads);
 
 /* ---- signature.c ---- */
 

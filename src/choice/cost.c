@@ -90,7 +90,7 @@ static double thread_registers(const Model *model)
         double bytes = copy_bytes(model, matrix, &in_background);
         double copies =
             s->operands[matrix].rows * s->operands[matrix].columns * model->size / bytes / s->threads;
-        registers += copies * (in_background ? 2 : 1 + fmax(bytes / 4, 1));
+        registers += copies * (in_background ? 1 : 1 + fmax(bytes / 4, 1));
         if (c->recipe == TG_RECIPE_MMA && model->size == 1 &&
             s->operands[matrix].transposed == (matrix == MATRIX_A))
             registers += 2 * fragments;
@@ -171,8 +171,8 @@ static double step_cycles(const Model *model, double together, const char **limi
     }
     /* Each of an SM's four schedulers needs a warp, and a second one to cover barriers and loads. */
     if (!model->wgmma)
-        math =
-            (math + issue) / fmin(warps * together / 4, 1) + (warps * together < 8 ? 4 : 1) * BLOCK_BARRIER;
+        math = (math + issue + shared_cycles(model) / 4) / fmin(warps * together / 4, 1) +
+               (warps * together < 8 ? 4 : 1) * BLOCK_BARRIER;
     double shared = shared_cycles(model), inbound = (double)s->stage_bytes / L2_BYTES;
     double busy = together * fmax(math, fmax(shared, inbound));
     *limit = latency > busy                  ? "memory latency"
@@ -268,7 +268,7 @@ Estimate estimate_cost(const Request *request, const Schedule *schedule, int64_t
     /* The lesser of the two is never hidden entirely. */
     cycles = fmax(cycles, memory) + 0.1 * fmin(cycles, memory);
     if (thread_registers(&model) >
-        (model.wgmma ? (schedule->threads > 384 ? 152 : 240) : fmin(232, 65536.0 / schedule->threads))) {
+        (model.wgmma ? (schedule->threads > 384 ? 152 : 240) : fmin(240, 65536.0 / schedule->threads))) {
         cycles *= 10;
         estimate.limit = "spilled registers";
     }

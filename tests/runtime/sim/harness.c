@@ -86,8 +86,8 @@ tg_status run_body(Trial *trial, const char *format, ...)
     return status;
 }
 
-TensorMap tensor_map(int type, int rank, void *data, const uint64_t *sizes, const uint64_t *strides,
-                     const uint32_t *box, int swizzle)
+TensorMap encoded_map(int type, int rank, void *data, const uint64_t *sizes, const uint64_t *strides,
+                      const uint32_t *box, int swizzle)
 {
     static const uint32_t dense[] = {1, 1, 1, 1, 1};
     TensorMap map;

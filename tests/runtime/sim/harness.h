@@ -40,8 +40,8 @@ extern Buffer in, out;
 tg_status run_body(Trial *trial, const char *format, ...) PRINTF_LIKE(2);
 
 /* A map with byte strides for all dimensions but the first. */
-TensorMap tensor_map(int type, int rank, void *data, const uint64_t *sizes, const uint64_t *strides,
-                     const uint32_t *box, int swizzle);
+TensorMap encoded_map(int type, int rank, void *data, const uint64_t *sizes, const uint64_t *strides,
+                      const uint32_t *box, int swizzle);
 
 uint32_t random_bits(void);
 

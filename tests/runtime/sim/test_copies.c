@@ -51,8 +51,8 @@ static void a_tensor_load_swizzles_and_fills_with_zeros(void **state)
     for (int code = 0; code < 4; code++) {
         int width = 16 << code, columns = width / 2, x = code == 3 ? -8 : code ? 0 : 8;
         TensorMap map =
-            tensor_map(MAP_U16, 3, &in, (uint64_t[]){COLUMNS, ROWS, 3}, (uint64_t[]){2 * PITCH, 2 * MATRIX},
-                       (uint32_t[]){(uint32_t)columns, BOX_ROWS, 2}, code);
+            encoded_map(MAP_U16, 3, &in, (uint64_t[]){COLUMNS, ROWS, 3}, (uint64_t[]){2 * PITCH, 2 * MATRIX},
+                        (uint32_t[]){(uint32_t)columns, BOX_ROWS, 2}, code);
         assert_ok(run_body(
             &(Trial){.map = &map},
             INIT_BARRIER
@@ -73,8 +73,8 @@ static void a_tensor_store_clips_in_whole_chunks(void **state)
 {
     (void)state;
     enum { COLUMNS = 19, ROWS = 5, PITCH = 40 };
-    TensorMap map = tensor_map(MAP_U16, 2, &out, (uint64_t[]){COLUMNS, ROWS}, (uint64_t[]){2 * PITCH},
-                               (uint32_t[]){32, 8}, 2);
+    TensorMap map = encoded_map(MAP_U16, 2, &out, (uint64_t[]){COLUMNS, ROWS}, (uint64_t[]){2 * PITCH},
+                                (uint32_t[]){32, 8}, 2);
     const char *code =
         INIT_BARRIER "@p1 mbarrier.arrive.expect_tx.shared.b64 _, [r9], 512; @p1 cp.async.bulk." TENSOR_LOAD
                      " [smem], [in], 512, [r9];" WAIT
@@ -97,7 +97,7 @@ static void a_tf32_map_rounds_and_a_reduction_adds(void **state)
 {
     (void)state;
     memcpy(&in, (uint32_t[]){0x3f801001, 0x3f800fff, 0xbf803000, 0x7f800000}, 16);
-    TensorMap map = tensor_map(MAP_TF32, 1, &in, (uint64_t[]){4}, NULL, (uint32_t[]){4}, 0);
+    TensorMap map = encoded_map(MAP_TF32, 1, &in, (uint64_t[]){4}, NULL, (uint32_t[]){4}, 0);
     assert_ok(
         run_body(&(Trial){.map = &map}, INIT_BARRIER
                  "mov.u32 r8, 16; @p1 mbarrier.arrive.expect_tx.shared.b64 _, [r9], r8; @p1 "
@@ -113,7 +113,7 @@ static void each_block_multicasts_a_slice_to_all(void **state)
 {
     (void)state;
     TensorMap map =
-        tensor_map(MAP_U16, 2, &in, (uint64_t[]){64, 32}, (uint64_t[]){128}, (uint32_t[]){64, 8}, 3);
+        encoded_map(MAP_U16, 2, &in, (uint64_t[]){64, 32}, (uint64_t[]){128}, (uint32_t[]){64, 8}, 3);
     for (unsigned seed = 0; seed < 6; seed++) {
         Trial trial = {.settings.seed = seed, .map = &map, .cluster = 4, .blocks = 12};
         assert_ok(run_body(

@@ -77,7 +77,7 @@ static void a_tensor_map_is_held_to_the_drivers_rules(void **state)
                          DRIVER_INVALID_VALUE);
         assert_contains(tg_last_error(), cases[i].words);
     }
-    map = tensor_map(6, 2, &in, (uint64_t[]){64, 8}, (uint64_t[]){128}, (uint32_t[]){64, 8}, 3);
+    map = encoded_map(6, 2, &in, (uint64_t[]){64, 8}, (uint64_t[]){128}, (uint32_t[]){64, 8}, 3);
     assert_ok(run_body(&(Trial){.map = &map}, "cp.async.bulk.prefetch.tensor.2d.L2.global [map, {8, 1}];"));
     assert_fails(run_body(&(Trial){.map = &map}, "cp.async.bulk.prefetch.tensor.2d.L2.global [map, {4, 1}];"),
                  TG_ERROR_DEVICE, "misaligned box");

@@ -13,8 +13,8 @@ static char *probe;
 
 static TensorMap map_of(void *data, uint64_t rows, uint64_t columns, uint32_t box_rows)
 {
-    return tensor_map(MAP_F16, 2, data, (uint64_t[]){columns, rows}, (uint64_t[]){2 * columns},
-                      (uint32_t[]){64, box_rows}, SWIZZLE_128);
+    return encoded_map(MAP_F16, 2, data, (uint64_t[]){columns, rows}, (uint64_t[]){2 * columns},
+                       (uint32_t[]){64, box_rows}, SWIZZLE_128);
 }
 
 static tg_status run_probe(const char *ptx, Trial *trial)

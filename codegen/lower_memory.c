@@ -76,6 +76,7 @@ typedef struct Access {
     /* The rest is for tensors. */
     Value first[2], extent[2], stride_bytes[2]; /* an extent of 0 needs no check */
     Value address, leading_inside;
+    int reached[2]; /* how far `address` has been stepped along each axis */
 } Access;
 
 static Value in_bytes(Lowering *l, const Node *tensor, int axis)
@@ -147,7 +148,8 @@ typedef struct Spot {
     Value inside, index[2];
 } Spot;
 
-static Spot find_spot(Lowering *l, const Access *access, Axis axis, int along, int across)
+/* Stepping from one row to the next takes one product of the pitch, where each row would take its own. */
+static Spot find_spot(Lowering *l, Access *access, Axis axis, int along, int across)
 {
     Builder *b = l->b;
     Offset position[2];
@@ -158,18 +160,20 @@ static Spot find_spot(Lowering *l, const Access *access, Axis axis, int along, i
     if (!access->tensor)
         return (Spot){.address = shared_address(l, access->view, position),
                       .inside = ir_integer(b, TG_BOOL, 1)};
-    Spot spot = {.address = {access->address, 0}, .inside = access->leading_inside};
+    Spot spot = {.inside = access->leading_inside};
     for (Axis each = AXIS_ROW; each <= AXIS_COLUMN; each++) {
         int distance = access->view->origin[each].constant + position[each].constant;
         int64_t stride;
         if (ir_is_integer_constant(b->module, access->stride_bytes[each], &stride))
             spot.address.offset += distance * (int)stride;
         else
-            spot.address.base =
-                step_address(l, spot.address.base, ir_int(b, distance), access->stride_bytes[each]);
+            access->address = step_address(l, access->address, ir_int(b, distance - access->reached[each]),
+                                           access->stride_bytes[each]);
+        access->reached[each] = distance;
         spot.index[each] = ir_add_int(b, access->first[each], distance);
         spot.inside = and_inside(l, spot.inside, spot.index[each], access->extent[each]);
     }
+    spot.address.base = access->address;
     return spot;
 }
 

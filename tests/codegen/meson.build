@@ -17,3 +17,8 @@ foreach name : ['Simt', 'Wmma', 'Mma', 'Wgmma', 'Examples', 'EveryOp', 'Assembly
          env: backend_environment + {'TILEGEN_TEST_DEVICE': '0'}, timeout: 300)
   endif
 endforeach
+
+foreach name : ['arithmetic', 'refusals']
+  test('lowering-' + name, executable('test_' + name, 'test_@0@.c'.format(name), dependencies: support_dep),
+       timeout: 120)
+endforeach

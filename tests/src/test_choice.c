@@ -1,0 +1,104 @@
+/* What the choice of configs promises, whatever the cost model prefers. */
+#include "api/problem.h"
+#include "strategy.h"
+#include "support.h"
+
+typedef struct Case {
+    tg_problem problem;
+    int64_t min_m;
+    const char *arch;
+    Request request;
+} Case;
+
+static const int64_t layers[][2] = {{4096, 4096}, {28672, 4096}, {4096, 14336}, {768, 3072},
+                                    {50257, 768}, {768, 50257},  {64, 65536}};
+
+static Choice choose(Arena *arena, Case *c)
+{
+    CheckedProblem checked;
+    assert_ok(problem_read(&checked, &c->problem));
+    product_describe(&checked.problem, c->min_m < c->problem.m, &c->request.product);
+    assert_ok(target_from_name(c->arch, &c->request.card.target));
+    c->request.card.sm_count = c->request.card.target->typical_sm_count;
+    c->request.card.shared_bytes = c->request.card.target->shared_bytes;
+    return strategy_choose(arena, &c->request, c->min_m, c->problem.m);
+}
+
+static Case layer(int index)
+{
+    const int64_t *sizes = layers[index % COUNT_OF(layers)];
+    Case c = {tg_problem_init(TG_BF16, 8192, sizes[0], sizes[1]), .min_m = 1,
+              .arch = index < COUNT_OF(layers) ? "sm_90a" : "sm_80"};
+    c.problem.trans_b = 1;
+    return c;
+}
+
+static void check_spans(Arena *arena, void *context)
+{
+    Case *c = context;
+    Choice choice = choose(arena, c);
+    assert_in_range(choice.strategy_count, 1, 12);
+    assert_int_equal(choice.spans[choice.span_count - 1].max_m, 8192);
+    for (int i = 0; i < choice.span_count; i++) {
+        const Strategy *strategy = &choice.strategies[choice.spans[i].strategy];
+        int64_t m = choice.spans[i].max_m, padded_k = c->problem.k + c->problem.k / 16;
+        assert_true(i == 0 || m > choice.spans[i - 1].max_m);
+        int64_t copies =
+            2 * padded_k * (m * strategy->repacks[MATRIX_A] + c->problem.n * strategy->repacks[MATRIX_B]);
+        assert_in_range(strategy_workspace_size(&c->request, strategy, m), 0,
+                        c->request.no_workspace ? 0 : (64 << 20) + copies);
+
+        /* A tuning file stores the config alone. */
+        Case again = *c;
+        again.request.config = strategy->config;
+        assert_string_equal(choose(arena, &again).strategies[0].summary, strategy->summary);
+    }
+}
+
+static void a_layer_needs_few_kernels_and_little_workspace(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 4 * COUNT_OF(layers); i++) {
+        Arena arena = {0};
+        Case c = layer(i / 2);
+        c.request.no_workspace = i % 2;
+        assert_ok(arena_run(&arena, check_spans, &c));
+        arena_free(&arena);
+    }
+}
+
+static void check_invariant_candidates(Arena *arena, void *context)
+{
+    Case *c = context;
+    tg_recipe recipe = choose(arena, c).strategies[0].config.recipe;
+    for (int64_t m = 1; m <= 8192; m *= 8) {
+        tg_config *configs;
+        int count = strategy_candidates(arena, &c->request, m, &configs);
+        assert_true(count > 1);
+        for (int i = 0; i < count; i++) {
+            assert_int_equal(configs[i].split_k, 1);
+            assert_int_equal(configs[i].recipe, recipe);
+        }
+    }
+}
+
+static void tuning_cannot_change_batch_invariant_bits(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 4; i++) {
+        Arena arena = {0};
+        Case c = layer(COUNT_OF(layers) - 1);
+        c.problem.batch_invariant = 1;
+        c.problem.dtype = i % 2 ? TG_E4M3 : TG_TF32;
+        c.problem.trans_b = i / 2;
+        assert_ok(arena_run(&arena, check_invariant_candidates, &c));
+        arena_free(&arena);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_layer_needs_few_kernels_and_little_workspace),
+                                       cmocka_unit_test(tuning_cannot_change_batch_invariant_bits)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

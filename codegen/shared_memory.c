@@ -84,7 +84,9 @@ static void list_tiles(Allocator *allocator)
             continue;
         const SharedPlace *place = &l->lowered[value].place;
         Value pipe = node->shared.pipe;
-        add_region(allocator, (SharedRegion){.name = node->name,
+        add_region(allocator, (SharedRegion){.name = pipe ? arena_format(l->arena, "%s.%s",
+                                                                         tile_node(l, pipe)->name, node->name)
+                                                          : node->name,
                                              .offset = place->offset,
                                              .bytes = place->bytes,
                                              .copies = pipe ? tile_node(l, pipe)->pipe.depth : 1,

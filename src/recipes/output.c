@@ -1,6 +1,8 @@
 /* From sums to D: the epilogue, and the ways out of a block. */
 #include "recipes/recipe.h"
 
+enum { STORES_IN_ROUND = 8 };
+
 static Value load_like(Recipe *r, Value view, Value like, const char *name)
 {
     return ir_cast(r->b, ir_name(r->b, IR(r->b, OP_LOAD, view, like), name), epilogue_type(r->request));
@@ -9,15 +11,15 @@ static Value load_like(Recipe *r, Value view, Value like, const char *name)
 static Value scale_and_add_c(Recipe *r, Value sum, Value matrix, Value row, Value column)
 {
     Builder *b = r->b;
-    const int *shape = (int[]){ir_type(b, sum).shape[0], ir_type(b, sum).shape[1]};
+    Type tile = ir_type(b, sum);
     tg_type type = epilogue_type(r->request);
     Value value = ir_cast(b, sum, type);
     if (r->alpha)
         value = IR(b, OP_MUL, value, r->alpha);
     if (!r->beta || (r->product->narrowing && !r->product->empty_sum))
         return value;
-    Value view = matrix_tile(r, r->matrices[MATRIX_C], r->transposed[MATRIX_C], matrix, row, column, shape[0],
-                             shape[1]);
+    Value view = matrix_tile(r, r->matrices[MATRIX_C], r->transposed[MATRIX_C], matrix, row, column,
+                             tile.shape[0], tile.shape[1]);
     Value c = load_like(r, view, sum, "c");
     if (r->product->empty_sum)
         return IR(b, OP_MUL, c, r->beta);
@@ -101,14 +103,37 @@ static Value output_layout(Recipe *r, int rows, int columns)
     return rows_layout(r, rows, columns, r->schedule->staging.transposed, schedule_output_run(r->product));
 }
 
-static Value through_staging(Recipe *r, Value tile, Value team, int index)
+static Value sums_in_rows(Recipe *r, Value sums, Value team)
 {
     Builder *b = r->b;
-    Type type = ir_type(b, tile);
-    Value buffer = staging_buffer(r, team, index, type.shape[0], type.shape[1]);
-    IR(b, OP_STORE, buffer, tile);
+    Type type = ir_type(b, sums);
     IR0(b, OP_SYNC);
-    return IR(b, OP_LOAD, buffer, output_layout(r, type.shape[0], type.shape[1]));
+    Value buffer = staging_buffer(r, team, 0, type.shape[0], type.shape[1]);
+    IR(b, OP_STORE, buffer, sums);
+    IR0(b, OP_SYNC);
+    return ir_name(b, IR(b, OP_LOAD, buffer, output_layout(r, type.shape[0], type.shape[1])), "sums");
+}
+
+/* Short runs make many stores. Unrolled, their addresses would take more registers than are left. */
+static void copy_out_by_threads(Recipe *r, Value buffer, Value matrix, Value row, Value column)
+{
+    Builder *b = r->b;
+    Type type = ir_type(b, buffer);
+    int *shape = type.shape, axis = r->schedule->staging.transposed, lines = shape[axis];
+    int in_round = STORES_IN_ROUND * ir_team_threads(b) * schedule_output_run(r->product);
+    while (shape[axis] % 16 == 0 && shape[0] * shape[1] > in_round)
+        shape[axis] /= 2;
+    Value start[2] = {ir_int(b, 0), ir_int(b, 0)};
+    if (shape[axis] < lines) {
+        const Value range[] = {ir_int(b, 0), ir_int(b, lines), ir_int(b, shape[axis])};
+        start[axis] = ir_name(b, ir_op(b, OP_FOR, 3, range), "line");
+    }
+    Value part = ir_slice(b, buffer, start[0], start[1], shape[0], shape[1]);
+    Value values = IR(b, OP_LOAD, part, output_layout(r, shape[0], shape[1]));
+    row = IR(b, OP_ADD, row, start[0]);
+    store_output(r, values, matrix, row, IR(b, OP_ADD, column, start[1]));
+    if (shape[axis] < lines)
+        IR0(b, OP_END);
 }
 
 /* With two buffers, one barrier both publishes this slice and frees the buffer of the next. */
@@ -119,10 +144,8 @@ static void write_slice(Recipe *r, Value *sums, const Work *work, Value team, in
     Exit exit = r->schedule->exit;
     Type type = ir_type(b, sums[0]);
     for (int half = 0; half <= r->product->gated; half++) {
-        if (exit == EXIT_AS_SUMS) {
-            IR0(b, OP_SYNC);
-            sums[half] = ir_name(b, through_staging(r, sums[half], team, 0), "sums");
-        }
+        if (exit == EXIT_AS_SUMS)
+            sums[half] = sums_in_rows(r, sums[half], team);
         if (r->partials)
             IR(b, OP_STORE,
                partial_tile(r, work->part, half, work->matrix, row, column, type.shape[0], type.shape[1]),
@@ -131,16 +154,19 @@ static void write_slice(Recipe *r, Value *sums, const Work *work, Value team, in
     if (r->partials)
         return;
     Value values = finish_values(r, sums, work->matrix, row, column);
-    if (exit != EXIT_TMA) {
-        store_output(r, exit == EXIT_STAGED ? through_staging(r, values, team, index) : values, work->matrix,
-                     row, column);
+    if (exit == EXIT_DIRECT || exit == EXIT_AS_SUMS) {
+        store_output(r, values, work->matrix, row, column);
         return;
     }
     Value buffer = staging_buffer(r, team, index, type.shape[0], type.shape[1]);
     IR(b, OP_STORE, buffer, values);
-    IR(b, OP_COPY_WAIT, ir_int(b, 0));
+    if (exit == EXIT_TMA)
+        IR(b, OP_COPY_WAIT, ir_int(b, 0));
     IR0(b, OP_SYNC);
-    IR(b, OP_COPY, output_tile(r, values, work->matrix, row, column), buffer);
+    if (exit == EXIT_TMA)
+        IR(b, OP_COPY, output_tile(r, values, work->matrix, row, column), buffer);
+    else
+        copy_out_by_threads(r, buffer, work->matrix, row, column);
 }
 
 /* Always in the order of the ranks, so that results repeat. */

@@ -147,11 +147,33 @@ static void epilogues_and_narrow_accumulators(void **state)
     assert_int_equal(faults, 0);
 }
 
+static void shapes_at_random(void **state)
+{
+    (void)state;
+    for (uint64_t draw = 0; draw < 150; draw++) {
+        uint64_t bits = mix_bits(draw);
+        int64_t sizes[3];
+        for (int i = 0; i < 3; i++, bits >>= 16) {
+            sizes[i] = 1 + (int64_t)((bits >> 4 & 4095) << 3 >> (bits & (i ? 3 : 7)));
+            sizes[i] = i && draw % 4 ? round_up(sizes[i], 64) : sizes[i];
+        }
+        tg_problem problem = tg_problem_init(draw % 3 ? TG_BF16 : (tg_type)(TG_F16 + draw / 3 % 8), sizes[0],
+                                             sizes[1], sizes[2]);
+        problem.trans_a = (bits & 3) == 0;
+        problem.trans_b = (bits & 12) != 0;
+        problem.trans_d = (bits & 112) == 0;
+        problem.beta = (bits & 384) == 0;
+        check(&problem, draw % 5 ? "sm_90a" : "sm_80", TG_RECIPE_AUTO, 31);
+    }
+    assert_int_equal(faults, 0);
+}
+
 int main(int argc, char **argv)
 {
     shapes_file = argv[1];
     thorough = argc > 2;
     const struct CMUnitTest tests[] = {cmocka_unit_test_setup(the_benchmark_suite, reset),
+                                       cmocka_unit_test_setup(shapes_at_random, reset),
                                        cmocka_unit_test_setup(every_type_on_every_target, reset),
                                        cmocka_unit_test_setup(epilogues_and_narrow_accumulators, reset)};
     return cmocka_run_group_tests(tests, NULL, NULL);

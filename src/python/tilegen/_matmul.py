@@ -107,6 +107,7 @@ def _prepare(
 ) -> tuple[list[Operand], Plan]:
     """Plans the product, with a dense copy in place of each input that cannot be read where it lies."""
     operands = describe(values, framework)
+    copied: set[int] = set()
     while True:
         try:
             planned = plan(tuple([operand[1] for operand in operands]), arg_names, options)
@@ -114,6 +115,8 @@ def _prepare(
                 _check_overlap(operands)
             return operands, planned
         except NeedsDenseCopy as need:
+            assert need.index not in copied, "a dense copy is always usable"
+            copied.add(need.index)
             owner = tensor_framework("an input", values[need.index])
             operands[need.index] = owner.describe(owner.dense_copy(values[need.index]))
 

@@ -206,7 +206,9 @@ def _unusable(index: int, out: Layout) -> Exception:
 @functools.lru_cache(maxsize=4096)
 def plan(given: tuple[Layout | None, ...], arg_names: tuple[str, ...], unnamed_options: Options) -> Plan:
     options = _Options._make(unnamed_options)
-    names, layouts = MATRIX_NAMES + arg_names, list(given)
+    names = MATRIX_NAMES + arg_names
+    # An empty array's strides mean nothing, and NumPy makes them 0.
+    layouts = [(x[0], x[1], dense_strides(x[1]), x[3]) if x and 0 in x[1] else x for x in given]
     a, b, c, out = layouts[:4]
     assert a and b
     common_device(names, layouts)

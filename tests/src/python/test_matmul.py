@@ -65,6 +65,31 @@ def test_types(dtype, result, device):
     assert_same(tilegen.matmul(a.astype(dtype), b.astype(dtype), device=device), (a @ b).astype(result))
 
 
+def random_view(random, shape):
+    """An array of this shape whose axes lie in any order, with gaps, steps and repeats."""
+    order = random.permutation(len(shape))
+    whole = random.integers(-3, 4, [2 * shape[axis] + 1 for axis in order]).astype("f4")
+    view = whole.transpose(np.argsort(order))
+    steps = random.choice([1, 1, 1, 1, 2, -1], len(shape))
+    view = view[(..., *(slice(None, None, step) for step in steps))][(..., *map(slice, shape))]
+    return view.copy() if random.random() < 0.3 else view
+
+
+def test_random_layouts(device):
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        m, n, k = random.choice([0, 1, 2, 5], 3, p=[0.05, 0.25, 0.3, 0.4])
+        batch = random.choice([1, 2, 3], random.integers(4))
+
+        def some_of(shape):
+            return [extent if random.random() < 0.7 else 1 for extent in shape[random.integers(2) :]]
+
+        a, b = random_view(random, [*some_of(batch), m, k]), random_view(random, [*some_of(batch), k, n])
+        shape = (a @ b).shape
+        c, x = random_view(random, [*some_of(shape[:-2]), m, n]), random_view(random, some_of(shape))
+        assert_same(tilegen.matmul(a, b, c, epilogue="acc * x", x=x, device=device), (a @ b + c) * x)
+
+
 def test_f32_is_rounded_only_on_request(device):
     a, b = np.full((16, 8), 1 + 3 * 2**-12, "f4"), np.ones((8, 16), "f4")
     assert set(tilegen.matmul(a, b, device=device).flat) == {8.005859375}

@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <locale.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -206,9 +207,25 @@ static void refuse_flags_for(const Reader *reader, Column column, const char *na
 
 /* ---- Values ---- */
 
+/* 4.096e+03, as numpy.savetxt writes. -1 for 1.05E+06, where a spreadsheet has dropped digits. */
+static int64_t scientific_size(const char *cell)
+{
+    size_t decimals = isdigit((unsigned char)cell[0]) && cell[1] == '.' ? strspn(cell + 2, "0123456789") : 0;
+    if (decimals == 0 || tolower((unsigned char)cell[2 + decimals]) != 'e')
+        return -1;
+    const char *end;
+    double value = parse_real(cell, &end);
+    bool exact = !*end && value == floor(value) && value < pow(10, (double)decimals + 1) &&
+                 value <= (double)MAX_EXTENT;
+    return exact ? (int64_t)value : -1;
+}
+
 /* 4096.0 is what a table of floats saves. 4.096 and 4,000 could be thousands or not, so they are refused. */
 static int64_t parse_size(const Reader *reader, const char *name, const char *cell)
 {
+    int64_t scientific = scientific_size(cell);
+    if (scientific >= 0)
+        return scientific;
     const char *digits = cell + (*cell == '+'), *end = digits + strspn(digits, "0123456789");
     size_t zeros = *end == '.' || *end == ',' ? strspn(end + 1, "0") : 0;
     bool whole = !*end || (zeros > 0 && !end[1 + zeros] && (zeros != 3 || end - digits > 3));

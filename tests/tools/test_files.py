@@ -23,6 +23,7 @@ LISTS = {
     "order": "Layout,K,Data type,N,Batch size,M,Group\nnt,32,f16,64,,16,up\nnt,64,i8,32,2,8,down\n",
     "type names": CLEAN.replace("f16", "half").replace("i8", "Int8"),
     "floats": CLEAN.replace(",64,", ",64.0,"),
+    "exponents": CLEAN.replace(",64,", ",6.4E+01,").replace(",32,", ",3.200000000000000000e+01,"),
     "index column": "".join(f"{i or ''},{row}\n" for i, row in enumerate(CLEAN.splitlines())),
     "two lists joined": CLEAN.replace("down", CLEAN.splitlines()[0] + "\ndown"),
 }
@@ -81,6 +82,7 @@ class ShapeLists(CommandTest):
         for text, *words in [
             ("m;n;k\n4.096;8;8\n", "list.csv:2", "'4.096'", "no separators"),
             ("m,n,k\n4,096,8,8\n", "list.csv:2", "4 cells"),
+            ("m,n,k\n1.05E+06,8,8\n", "'1.05E+06'", "plain digits"),
             ("m,n,k\n8,,8\n", "n is empty"),
             ("m,n,k,M\n8,8,8,8\n", "two columns give m"),
             ("m,n,k,dtype\n8,8,8,fp8\n", "'fp8'", "e4m3"),

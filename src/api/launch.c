@@ -28,18 +28,18 @@ static int64_t stride_of(const Launch *launch, int tensor, int axis)
     return extent_of(launch, tensor, axis) == 1 ? 0 : launch->bindings.tensors[tensor].strides[axis];
 }
 
-static View view_of(const Launch *launch, int tensor)
+static void fill_view(View *view, const Launch *launch, int tensor)
 {
     const TensorParameter *parameter = &launch->signature->tensors[tensor];
-    View view = {
-        parameter, launch->bindings.tensors[tensor].data, parameter->rank, type_bytes(parameter->type), {0},
-        {0}};
-    for (int axis = 0; axis < view.rank; axis++) {
-        view.extents[axis] = extent_of(launch, tensor, axis);
-        view.strides[axis] =
-            axis == view.rank - 1 && !parameter->strided ? 1 : stride_of(launch, tensor, axis);
+    view->parameter = parameter;
+    view->data = launch->bindings.tensors[tensor].data;
+    view->rank = parameter->rank;
+    view->element_bytes = type_bytes(parameter->type);
+    for (int axis = 0; axis < view->rank; axis++) {
+        view->extents[axis] = extent_of(launch, tensor, axis);
+        view->strides[axis] =
+            axis == view->rank - 1 && !parameter->strided ? 1 : stride_of(launch, tensor, axis);
     }
-    return view;
 }
 
 /* ---- Tensor maps ---- */
@@ -55,7 +55,8 @@ static tg_status check_mappable(const View *view)
             return error_set(TG_ERROR_INPUT,
                              "axis %d of %s has stride 0, but TMA cannot repeat a row: expand the tensor",
                              axis, name);
-        if (view->strides[axis] >= MAP_STRIDE_LIMIT / view->element_bytes)
+        if (view->strides[axis] >= MAP_STRIDE_LIMIT ||
+            view->strides[axis] * view->element_bytes >= MAP_STRIDE_LIMIT)
             return error_set(TG_ERROR_INPUT,
                              "axis %d of %s has stride %" PRId64
                              ", but TMA takes less than 2^40 bytes: pack the tensor",
@@ -157,7 +158,8 @@ tg_status launch_prepare(Launch *launch, const Device *device)
     launch->blocks = (unsigned)(clusters * cluster_size);
     for (int i = 0; i < signature->slot_count && launch->blocks; i++) {
         if (signature->slots[i].kind == SLOT_TENSOR_MAP) {
-            View view = view_of(launch, signature->slots[i].index);
+            View view;
+            fill_view(&view, launch, signature->slots[i].index);
             RETURN_IF_FAILED(check_mappable(&view));
         }
     }
@@ -202,7 +204,8 @@ tg_status launch_submit(const Launch *launch, const Device *device, tg_stream st
     for (int i = 0; i < signature->slot_count; i++) {
         const Slot *slot = &signature->slots[i];
         if (slot->kind == SLOT_TENSOR_MAP) {
-            View view = view_of(launch, slot->index);
+            View view;
+            fill_view(&view, launch, slot->index);
             RETURN_IF_FAILED(encode_map(device->driver, &view, slot, map));
             parameters[i] = map++;
         } else {
@@ -213,7 +216,8 @@ tg_status launch_submit(const Launch *launch, const Device *device, tg_stream st
     SimRegion regions[IR_MAX_TENSORS];
     if (device->sim) {
         for (int i = 0; i < signature->tensor_count; i++) {
-            View view = view_of(launch, i);
+            View view;
+            fill_view(&view, launch, i);
             regions[i] = region_of(&view);
         }
         sim_declare_regions(regions, signature->tensor_count);

@@ -121,6 +121,8 @@ enum { POOL_PINNED = 1, POOL_ON_DEVICE = 1, POOL_RELEASE_THRESHOLD = 4 };
     X(primary_release, cuDevicePrimaryCtxRelease, 11000, (int))                                              \
     X(memory_info, cuMemGetInfo, 3020, (size_t *, size_t *))                                                 \
     X(copy, cuMemcpyDtoDAsync, 3020, (DevicePointer, DevicePointer, size_t, tg_stream))                      \
+    X(upload_async, cuMemcpyHtoDAsync, 3020, (DevicePointer, const void *, size_t, tg_stream))               \
+    X(download_async, cuMemcpyDtoHAsync, 3020, (void *, DevicePointer, size_t, tg_stream))                   \
     X(pool_create, cuMemPoolCreate, 11020, (DriverPool *, const PoolProperties *))                           \
     X(pool_destroy, cuMemPoolDestroy, 11020, (DriverPool))                                                   \
     X(pool_set_attribute, cuMemPoolSetAttribute, 11020, (DriverPool, int, void *))                           \

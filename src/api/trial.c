@@ -51,9 +51,10 @@ static tg_status fill(Trial *trial, const Operand *operand, int copy, const char
     size_t pattern_bytes = (size_t)PATTERN_ELEMENTS * (size_t)type_bytes(operand->tensor.type);
     for (size_t done = 0; done < operand->bytes; done += pattern_bytes) {
         size_t left = operand->bytes - done;
-        TRY(upload(address + done, pattern, left < pattern_bytes ? left : pattern_bytes),
+        TRY(upload_async(address + done, pattern, left < pattern_bytes ? left : pattern_bytes, trial->stream),
             "fill a scratch buffer");
     }
+    TRY(synchronize(trial->stream), "fill a scratch buffer");
     return TG_OK;
 }
 
@@ -98,7 +99,7 @@ tg_status trial_open(Trial *trial, const Device *device, const Machine *machine,
     TRY(stream_create(&trial->stream, STREAM_NON_BLOCKING), "create a stream");
     TRY(event_create(&trial->start, 0), "create an event");
     TRY(event_create(&trial->stop, 0), "create an event");
-    char *pattern = malloc(PATTERN_ELEMENTS * sizeof(double));
+    char *pattern = malloc((size_t)PATTERN_ELEMENTS * (size_t)type_bytes(TG_F64));
     if (!pattern)
         return error_set(TG_ERROR_MEMORY, "out of memory for tuning");
     tg_status status = TG_OK;
@@ -107,8 +108,6 @@ tg_status trial_open(Trial *trial, const Device *device, const Machine *machine,
             status = create_operand(trial, i, pattern);
     free(pattern);
     RETURN_IF_FAILED(status);
-    /* An upload may still be under way when it returns, and our stream does not wait for the legacy one. */
-    TRY(synchronize(NULL), "wait for the uploads");
     size_t output_bytes = trial->operands[MATRIX_D].bytes;
     if (!(trial->expected = malloc(output_bytes)) || !(trial->outcome = malloc(output_bytes)))
         return error_set(TG_ERROR_MEMORY, "out of memory for two copies of D, of %zu bytes each",
@@ -183,8 +182,8 @@ static tg_status compute(Trial *trial, Route *route, char *output)
     if (trial->workspace)
         TRY(fill(trial->workspace, 0xFF, trial->workspace_size, trial->stream), "clear a workspace");
     RETURN_IF_FAILED(launch_on_copy(trial, route, 0));
+    TRY(download_async(output, address_of(d, 0), d->bytes, trial->stream), "read a candidate's output");
     TRY(synchronize(trial->stream), "run a candidate");
-    TRY(download(output, address_of(d, 0), d->bytes), "read a candidate's output");
     return TG_OK;
 }
 

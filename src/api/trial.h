@@ -1,4 +1,5 @@
-/* Trials of one problem's routes on scratch copies of its operands, on a stream of their own. */
+/* Trials of one problem's routes on scratch copies of its operands, on a stream of their own. Nothing
+ * uses the legacy stream, which would wait for the caller's work and ruin any capture under way. */
 #ifndef API_TRIAL_H
 #define API_TRIAL_H
 

@@ -108,18 +108,23 @@ static void report_progress(Tuner *tuner, int done)
                                  best->us);
 }
 
+/* A candidate that is wrong, refused or too hungry is left untimed. Only the device's failure ends the race.
+ */
 static tg_status try_candidate(Tuner *tuner, Candidate *candidate)
 {
     bool agrees = false;
     if (candidate->route) {
-        RETURN_IF_FAILED(trial_check(&tuner->trial, candidate->route, &agrees));
-        if (agrees)
+        const char *summary = candidate->route->strategy.summary;
+        tg_status status = trial_check(&tuner->trial, candidate->route, &agrees);
+        if (status == TG_ERROR_DEVICE)
+            return error_set(status, "while tuning %s: %s", summary, error_message());
+        if (agrees) {
             RETURN_IF_FAILED(trial_time(&tuner->trial, candidate->route, &candidate->us));
-        if (agrees)
-            log_line("tuning: %.2f us for %s", candidate->us, candidate->route->strategy.summary);
-        else
-            log_line("tuning: rejected %s: its result differs from the untuned one",
-                     candidate->route->strategy.summary);
+            log_line("tuning: %.2f us for %s", candidate->us, summary);
+        } else {
+            log_line("tuning: rejected %s: %s", summary,
+                     status == TG_OK ? "its result differs from the untuned one" : error_message());
+        }
     }
     tuner->result.timed += agrees;
     tuner->result.rejected += !agrees;

@@ -100,7 +100,9 @@ STRUCTS = {
 
 def compile_c(source, *options):
     command = [*COMPILER, "-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/src", f"-I{TOOLKIT}", *options, "-xc", "-"]
-    return subprocess.run(command, input=INCLUDES + source, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        command, input=INCLUDES + source, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
 
 
 def same_parameters(name, ours, theirs):

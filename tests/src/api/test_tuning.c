@@ -249,6 +249,19 @@ static void tune_own_size(int index)
                     NULL) == TG_OK);
 }
 
+static void tuning_leaves_another_threads_capture_intact(void **state)
+{
+    (void)state;
+    tg_stream blocking;
+    DriverGraph graph;
+    assert_int_equal(driver->stream_create(&blocking, 0), DRIVER_OK);
+    assert_int_equal(driver->capture_begin(blocking, CAPTURE_GLOBAL), DRIVER_OK);
+    run_on_small_stacks(tune_own_size, 1);
+    assert_int_equal(driver->capture_end(blocking, &graph), DRIVER_OK);
+    driver->graph_destroy(graph);
+    driver->stream_destroy(blocking);
+}
+
 static void tuners_side_by_side_keep_each_others_lines(void **state)
 {
     (void)state;
@@ -288,6 +301,7 @@ int main(int argc, char **argv)
         scratch_test(a_wrong_candidate_is_rejected),
         scratch_test(every_operand_gets_a_scratch_copy),
         scratch_test(saving_changes_one_line),
+        scratch_test(tuning_leaves_another_threads_capture_intact),
         scratch_test(tuners_side_by_side_keep_each_others_lines),
         scratch_test(what_cannot_be_tuned_is_refused),
     };

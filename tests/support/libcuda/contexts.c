@@ -77,7 +77,7 @@ TG_API DriverResult cuGetProcAddress_v2(const char *name, void **function, int v
 
 /* For programs that link the driver. cuda.h calls some functions NAME_v2. */
 #define X(field, name, version, parameters)                                                                  \
-    static __typeof__(standin_##field) *resolve_##field(void)                                                \
+    __attribute__((used)) static __typeof__(standin_##field) *resolve_##field(void)                          \
     {                                                                                                        \
         return standin_##field;                                                                              \
     }                                                                                                        \
@@ -297,21 +297,6 @@ DriverResult standin_free(DevicePointer address)
     CHECK(check_safe_for_captures());
     return depth ? free_buffer(current_context()->ordinal, address)
                  : refuse(DRIVER_INVALID_CONTEXT, "no context is current");
-}
-
-DriverResult standin_upload(DevicePointer to, const void *from, size_t bytes)
-{
-    int ordinal;
-    CHECK(begin_context_call(&ordinal));
-    return leave_simulator(enter_simulator(ordinal)->upload(to, from, bytes));
-}
-
-DriverResult standin_download(void *to, DevicePointer from, size_t bytes)
-{
-    int ordinal;
-    CHECK(begin_context_call(&ordinal));
-    standin_cuda.synchronizations++;
-    return leave_simulator(enter_simulator(ordinal)->download(to, from, bytes));
 }
 
 DriverResult standin_pool_create(DriverPool *pool, const PoolProperties *properties)

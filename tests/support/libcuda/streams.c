@@ -279,6 +279,27 @@ DriverResult standin_copy(DevicePointer to, DevicePointer from, size_t bytes, tg
     return submit(work, stream);
 }
 
+DriverResult standin_upload_async(DevicePointer to, const void *from, size_t bytes, tg_stream stream)
+{
+    return standin_copy(to, (uintptr_t)from, bytes, stream);
+}
+
+DriverResult standin_download_async(void *to, DevicePointer from, size_t bytes, tg_stream stream)
+{
+    return standin_copy((uintptr_t)to, from, bytes, stream);
+}
+
+DriverResult standin_upload(DevicePointer to, const void *from, size_t bytes)
+{
+    return standin_upload_async(to, from, bytes, NULL);
+}
+
+DriverResult standin_download(void *to, DevicePointer from, size_t bytes)
+{
+    standin_cuda.synchronizations++;
+    return standin_download_async(to, from, bytes, NULL);
+}
+
 DriverResult standin_pool_allocate(DevicePointer *address, size_t bytes, DriverPool pool, tg_stream stream)
 {
     DriverContext context;

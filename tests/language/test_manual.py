@@ -23,7 +23,8 @@ def edit_command(diff: str) -> str:
     """A shell command that makes the change in mine.tile, and fails if the old lines are not there."""
     old, new = ("".join(line[1:] + "\n" for line in diff.splitlines() if line[0] != sign) for sign in "+-")
     program = (
-        "import pathlib, sys; file = pathlib.Path('mine.tile'); before, after = file.read_text().split(sys.argv[1]);"
+        "import pathlib, sys; file = pathlib.Path('mine.tile');"
+        "before, after = file.read_text().split(sys.argv[1]);"
         "file.write_text(before + sys.argv[2] + after)"
     )
     return shlex.join(["python3", "-c", program, old, new]) + " || exit"

@@ -152,25 +152,21 @@ static void run_atomic(Warp *warp)
 static void move_matrices(Warp *warp, int address, int data, bool writes)
 {
     const Instruction *at = warp->at;
-    Request request = {0};
+    Request request;
     uint32_t row_lanes = ALL_LANES >> (WARP_LANES - 8 * at->vector);
     operand_require_count(warp, data, at->vector);
     locate(warp, address, row_lanes, CHUNK_BYTES, writes, &request);
     if (request.shared_lanes != row_lanes)
         warp_fault(warp, row_lanes & ~request.shared_lanes, "the row's address is not in shared memory");
     Access access = access_plain(warp, ALL_LANES, writes);
-    EACH_LANE_OF (lane, row_lanes)
-        races_check(warp, ALL_LANES, request.places[lane], CHUNK_BYTES, access);
-    for (int matrix = 0; matrix < at->vector; matrix++) {
-        uint8_t *held = (uint8_t *)operand_element(warp, data, matrix);
-        EACH_LANE (lane) {
-            for (int half = 0; half < 2; half++) {
-                int line = lane / 4, along = lane % 4 * 2 + half;
-                uint8_t *element = at->has[WORD_trans] ? request.places[8 * matrix + along].bytes + 2 * line
-                                                       : request.places[8 * matrix + line].bytes + 2 * along;
-                uint8_t *own = held + lane * sizeof(uint64_t) + 2 * half;
-                memcpy(writes ? element : own, writes ? own : element, 2);
-            }
+    EACH_LANE_OF (lane, row_lanes) {
+        Place place = request.places[lane];
+        uint64_t *held = operand_element(warp, data, (int)lane / 8);
+        races_check(warp, ALL_LANES, place, CHUNK_BYTES, access);
+        for (uint32_t row = lane % 8, column = 0; column < 8; column++) {
+            uint32_t index = at->has[WORD_trans] ? column * 8 + row : row * 8 + column;
+            uint8_t *own = (uint8_t *)&held[index / 2] + index % 2 * 2, *element = place.bytes + 2 * column;
+            memcpy(writes ? element : own, writes ? own : element, 2);
         }
     }
 }

@@ -94,11 +94,18 @@ static RoleFacts study_role(const Lowering *l, Value role)
     return facts;
 }
 
+/* Each of an SM's four schedulers has a quarter of the registers, so warps count in fours. */
+int registers_at_launch(const Lowering *l)
+{
+    int warps = (int)round_up(l->tiles->warps * l->tiles->blocks_per_sm, 4);
+    return min_int(REGISTERS_PER_SM / (warps * WARP_SIZE) / 8 * 8, 256);
+}
+
 /* setmaxnreg shares out what the block was launched with, and asking for more than that hangs. */
 static void set_registers(Lowering *l, const Node *role)
 {
     int warps = l->tiles->warps, wanted = constant_operand(l, role, 1), total = 0;
-    int at_launch = min_int(REGISTERS_PER_SM / (warps * WARP_SIZE * l->tiles->blocks_per_sm) / 8 * 8, 256);
+    int at_launch = registers_at_launch(l);
     bool any_grows = false;
     for (Value value = 1; value < l->tiles->node_count; value++) {
         const Node *other = tile_node(l, value);

@@ -141,10 +141,7 @@ Value holds_original(Lowering *l, const Layout *layout)
 
 static const Tile *operand_tile(const Lowering *l, const Node *node, int index)
 {
-    const Tile *tile = &l->lowered[node->operands[index]].tile;
-    if (tile->layout && tile->layout->family == LAYOUT_WMMA && !layout_is_accumulator(tile->layout))
-        ir_fail(l->b, "a wmma operand is opaque, and can only be given to mma");
-    return tile;
+    return &l->lowered[node->operands[index]].tile;
 }
 
 /* The element that lines up with element `index` of a tile that `part` is repeated to fit. */

@@ -153,6 +153,13 @@ void copy_by_tma(Lowering *l, const Node *node)
     int rows = shared.type.shape[across] / sharers, columns = shared.type.shape[along];
     Value map = parameter(l, box), mask = 0, coordinates[TG_MAX_RANK];
     Address barrier = {0};
+    for (Axis axis = AXIS_ROW; ends.stores && axis <= AXIS_COLUMN; axis++) {
+        int64_t start;
+        if (ir_is_integer_constant(b->module, global.origin[axis].dynamic, &start) &&
+            start + global.origin[axis].constant < 0)
+            ir_fail(b,
+                    "TMA cannot write a tile that starts before its tensor does: load the tile and store it");
+    }
 
     begin_leader(l);
     Offset position[2] = {{ir_int(b, 0), 0}, {ir_int(b, 0), 0}};

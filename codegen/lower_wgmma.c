@@ -3,6 +3,9 @@
 
 enum { STEP_BYTES = 32, GROUP_ROWS = 64, TIE_LIMIT = 128 };
 
+/* ptxas wants these beside one instruction's accumulators, whatever a role asks for later. */
+enum { SPARE_REGISTERS = 26 };
+
 typedef struct Operand {
     View view;
     Axis k_axis;
@@ -97,6 +100,11 @@ void lower_mma_async(Lowering *l, const Node *node)
     tg_type type = a_type->element;
     int depth = STEP_BYTES / type_bytes(type), steps = a_type->shape[AXIS_COLUMN] / depth;
     int blocks = sum->registers[AXIS_ROW] / 2, n = layout_extent(sum->layout, AXIS_COLUMN);
+    if (n / 2 + SPARE_REGISTERS > registers_at_launch(l))
+        ir_fail(b,
+                "an mma_async of %d columns needs %d registers, but threads are launched with %d: use fewer "
+                "columns, warps or blocks to an SM",
+                n, n / 2 + SPARE_REGISTERS, registers_at_launch(l));
     bool a_in_registers = a_type->kind == KIND_REGISTERS;
     Value group =
         l->team.threads == 4 * WARP_SIZE ? ir_int(b, 0) : IR(b, OP_SHR_UNSIGNED, l->team.warp, ir_int(b, 2));

@@ -136,6 +136,7 @@ Value scalar_of(Lowering *l, Value node);
 
 /* ---- lower_team.c ---- */
 
+int registers_at_launch(const Lowering *l);
 void begin_block(Lowering *l);
 void finish_setup(Lowering *l, bool has_mbarriers);
 Value begin_role(Lowering *l, Value node);

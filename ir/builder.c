@@ -496,12 +496,8 @@ Value ir_op(Builder *b, Op op, int count, const Value *operands)
 
 Value ir_cast(Builder *b, Value value, tg_type type)
 {
-    Type from = ir_type(b, value);
     if (!type_is_valid(type))
         ir_fail(b, "a cast needs a type");
-    if (from.layout && from.layout->family == LAYOUT_WMMA && type != from.element &&
-        !layout_is_accumulator(from.layout))
-        ir_fail(b, "a wmma operand cannot be cast: convert it on its way into shared memory");
     return build(b, OP_CAST, type, 1, &value);
 }
 

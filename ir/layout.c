@@ -69,6 +69,7 @@ Layout layout_operand(const Layout *accumulator, Axis k_axis, int k, tg_type typ
     Layout layout = layout_reduced(accumulator, k_axis);
     if (layout.family != LAYOUT_MMA) {
         int fragment = type_bytes(type) == 4 ? 8 : 16;
+        layout.wmma_operand = layout.family != LAYOUT_WMMA ? 0 : k_axis == AXIS_COLUMN ? 1 : 2;
         set_registers(&layout, k_axis, 1, 1, k, layout.family == LAYOUT_WMMA ? fragment : 1);
         return layout;
     }
@@ -189,7 +190,8 @@ bool layout_equal(const Layout *a, const Layout *b)
     if (memcmp(a, b, sizeof *a) == 0)
         return true;
     int threads = layout_threads(a);
-    if ((a->family == LAYOUT_WMMA) != (b->family == LAYOUT_WMMA) || threads != layout_threads(b))
+    if ((a->family == LAYOUT_WMMA) != (b->family == LAYOUT_WMMA) || a->wmma_operand != b->wmma_operand ||
+        threads != layout_threads(b))
         return false;
     for (Axis axis = AXIS_ROW; axis <= AXIS_COLUMN; axis++) {
         int count = layout_registers(a, axis);

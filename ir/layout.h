@@ -26,6 +26,7 @@ enum { LAYOUT_THREAD_DIGITS = 4, WARP_SIZE = 32 };
 
 typedef struct Layout {
     LayoutFamily family;
+    int wmma_operand; /* 1 for A and 2 for B, whose fragments are like neither each other nor a sum */
     Digit threads[LAYOUT_THREAD_DIGITS];
     Digit registers[2][2]; /* by axis; the second is the most significant digit of its axis */
 } Layout;

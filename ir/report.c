@@ -40,6 +40,9 @@ const char *ir_describe_layout(Arena *arena, const Layout *layout)
     int sharing[3] = {1, 1, 1};
     for (int i = 0; i < LAYOUT_THREAD_DIGITS; i++)
         sharing[layout->threads[i].axis] *= layout->threads[i].extent;
+    if (layout->wmma_operand)
+        return layout->wmma_operand == 1 ? "layout of wmma's first operand"
+                                         : "layout of wmma's second operand";
     if (layout->family != LAYOUT_PLAIN && layout_is_accumulator(layout))
         return arena_format(arena, "%s layout over %dx%d warps",
                             layout->family == LAYOUT_MMA ? "mma" : "wmma", layout->threads[2].extent,

@@ -497,9 +497,15 @@ static Type infer_mma(Builder *b, Op op, int count, const Value *operands)
 
 Type ir_infer(Builder *b, Op op, int count, Value *operands)
 {
-    for (int i = 0; i < count; i++)
-        if (ir_type(b, operands[i]).kind == KIND_REGISTERS)
-            expect_team(b, ir_type(b, operands[i]).layout);
+    for (int i = 0; i < count; i++) {
+        Type type = ir_type(b, operands[i]);
+        if (type.kind != KIND_REGISTERS)
+            continue;
+        expect_team(b, type.layout);
+        if (type.layout->wmma_operand && op != OP_MMA)
+            ir_fail(b, "%s is a wmma operand, which is opaque and can only be given to mma",
+                    describe(b, operands[i]));
+    }
     switch (op) {
     case OP_VAR:
     case OP_SNAPSHOT:

@@ -32,6 +32,7 @@ typedef struct Strategy {
     Step steps[STRATEGY_MAX_STEPS]; /* to launch in order on one stream */
     int main_step;                  /* the index of the one that users call the kernel */
     bool repacks[2];                /* A, B */
+    int wave;                       /* clusters that share the last wave in stream-K; otherwise 0 */
 } Strategy;
 
 /* Sizes up to max_m, from where the span before ends, use strategies[strategy]. */

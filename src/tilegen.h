@@ -146,7 +146,7 @@ typedef struct tg_config {
     tg_toggle ping_pong;        /* warpgroups take whole tiles in turn */
     tg_toggle dependent_launch; /* set up while the stream's previous kernel finishes */
     int line_info;              /* let profilers and sanitizers point at tile IR lines */
-    int reserved;               /* zero */
+    tg_toggle stream_k;         /* share the last, partial wave of tiles along k */
 } tg_config;
 
 /* ---- The easy call ---- */

@@ -46,6 +46,7 @@ enum {
     KEY_TILE_GROUP,
     KEY_SWAP,
     KEY_PING_PONG,
+    KEY_STREAM_K,
     KEY_DEPENDENT_LAUNCH,
     KEY_TUNING,
 };
@@ -103,6 +104,8 @@ static const struct argp_option config_flags[] = {
     {"tile-group", KEY_TILE_GROUP, "N", 0, "Tile rows that are walked together, for reuse in L2", 4},
     {"swap", KEY_SWAP, "on|off", OPTION_ARG_OPTIONAL, "Give B the tensor core's first operand", 4},
     {"ping-pong", KEY_PING_PONG, "on|off", OPTION_ARG_OPTIONAL, "Warpgroups take whole tiles in turn", 4},
+    {"stream-k", KEY_STREAM_K, "on|off", OPTION_ARG_OPTIONAL, "Share the last, partial wave of tiles along K",
+     4},
     {"dependent-launch", KEY_DEPENDENT_LAUNCH, "on|off", OPTION_ARG_OPTIONAL,
      "Set up while the stream's previous kernel finishes", 4},
     {"tuning", KEY_TUNING, "FILE", 0, "Configs that `tilegen tune' saved", 4},
@@ -360,6 +363,9 @@ static error_t parse_config(int key, char *text, struct argp_state *state)
         break;
     case KEY_PING_PONG:
         config->ping_pong = option_toggle(state, flag, text);
+        break;
+    case KEY_STREAM_K:
+        config->stream_k = option_toggle(state, flag, text);
         break;
     case KEY_DEPENDENT_LAUNCH:
         config->dependent_launch = option_toggle(state, flag, text);

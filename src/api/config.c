@@ -27,12 +27,11 @@ const ConfigField config_fields[] = {
     NUMBER(cluster_n, true),        NUMBER(split_k, true),
     NUMBER(tile_group, true),       WORD(swap, toggles, true),
     WORD(ping_pong, toggles, true), WORD(dependent_launch, toggles, false),
-    NUMBER(line_info, false),
+    NUMBER(line_info, false),       WORD(stream_k, toggles, true),
 };
 const int config_field_count = COUNT_OF(config_fields);
 
-_Static_assert(offsetof(tg_config, reserved) - offsetof(tg_config, backend) ==
-                   COUNT_OF(config_fields) * sizeof(int),
+_Static_assert(sizeof(tg_config) - offsetof(tg_config, backend) == COUNT_OF(config_fields) * sizeof(int),
                "each numeric field of tg_config needs a row");
 
 int config_get(const tg_config *config, const ConfigField *field)
@@ -54,10 +53,6 @@ tg_status config_read(tg_config *config, const tg_config *given)
         return TG_OK;
     }
     RETURN_IF_FAILED(sized_read(config, sizeof *config, given, "tg_config"));
-    if (config->reserved)
-        return error_set(TG_ERROR_INPUT,
-                         "the config's reserved field is %d, not 0: make it with tg_config_init",
-                         config->reserved);
     for (const ConfigField *field = config_fields; field < config_fields + config_field_count; field++) {
         int value = config_get(config, field);
         if (value < 0 || value > field->most)

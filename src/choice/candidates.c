@@ -29,6 +29,10 @@ static bool is_pointless(const Search *search)
         (cluster > 1 || c->ping_pong == TG_ON ||
          search->request->product.k < 4 * (int64_t)c->split_k * c->tile_k))
         return true;
+    if (!given->stream_k && c->stream_k == TG_ON &&
+        (c->swap == TG_ON || c->ping_pong == TG_ON || c->split_k > 1 ||
+         search->request->product.k < 32 * (int64_t)c->tile_k))
+        return true;
     if (cluster > 2 && !(given->cluster_m && given->cluster_n) && given->cluster_m < 3 &&
         given->cluster_n < 3)
         return true;
@@ -100,6 +104,7 @@ static void try_wgmma(Search *search)
         const Dimension dimensions[] = {
             {FIELD(swap), {swap}},
             {FIELD(ping_pong), {TG_OFF, TG_ON}},
+            {FIELD(stream_k), {TG_OFF, TG_ON}},
             {FIELD(warps_m), {8, 4}},
             {FIELD(warps_n), {1}},
             {swap == TG_ON ? FIELD(tile_n) : FIELD(tile_m), {128, 64, 192, 256}},
@@ -122,6 +127,7 @@ static void try_lockstep(Search *search, tg_recipe recipe)
     const Dimension dimensions[] = {
         {FIELD(swap), {TG_OFF}},
         {FIELD(ping_pong), {TG_OFF}},
+        {FIELD(stream_k), {TG_OFF}},
         {FIELD(cluster_m), {1}},
         {FIELD(cluster_n), {1}},
         {FIELD(warps_m), {2, 4, 1}},

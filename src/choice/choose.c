@@ -30,6 +30,10 @@ static bool wastes_workspace(const Request *request, const Schedule *schedule, i
     const Product *product = &request->product;
     double bytes = (double)m * (double)(product->n + 6) * (double)product->batch * schedule->config.split_k *
                    type_bytes(type_accumulator(product->dtype));
+    if (schedule->wave)
+        return !request->config.stream_k &&
+               8.0 * request->card.sm_count * schedule->config.tile_m * schedule->config.tile_n >
+                   MOST_PARTIAL_BYTES;
     return schedule->reduction == REDUCE_IN_WORKSPACE && !request->config.split_k &&
            bytes > MOST_PARTIAL_BYTES;
 }
@@ -95,7 +99,9 @@ static const char *summarize(Arena *arena, const Schedule *schedule)
         text_format(&text, ", frag depth %d", c->frag_depth);
     if (c->cluster_m * c->cluster_n > 1)
         text_format(&text, ", cluster %dx%d", c->cluster_m, c->cluster_n);
-    if (schedule->reduction)
+    if (schedule->wave)
+        text_add(&text, ", stream-K");
+    else if (schedule->reduction)
         text_format(&text, ", split-K %d in %s", c->split_k,
                     schedule->reduction == REDUCE_IN_CLUSTER ? "a cluster" : "the workspace");
     text_format(&text, ", tile group %d%s%s%s%s%s", c->tile_group, schedule->swapped ? ", swapped" : "",
@@ -110,6 +116,7 @@ static Strategy strategy_of(Arena *arena, const Scored *scored)
     const Schedule *schedule = &scored->schedule;
     Strategy strategy = {.config = schedule->config,
                          .summary = summarize(arena, schedule),
+                         .wave = schedule->wave,
                          .estimated_us = scored->estimate.microseconds};
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
         strategy.repacks[matrix] = schedule->repacks[matrix];
@@ -118,7 +125,7 @@ static Strategy strategy_of(Arena *arena, const Scored *scored)
     }
     strategy.main_step = strategy.step_count;
     strategy.steps[strategy.step_count++] = STEP_PRODUCT;
-    if (schedule->reduction == REDUCE_IN_WORKSPACE)
+    if (schedule->reduction == REDUCE_IN_WORKSPACE || schedule->reduction == REDUCE_LAST_WAVE)
         strategy.steps[strategy.step_count++] = STEP_FINISH;
     return strategy;
 }

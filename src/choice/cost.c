@@ -27,6 +27,9 @@ static const double MEMORY_LATENCY = 1200, LAUNCH = 2500, CLUSTER_BARRIER = 500,
 /* Moving data costs power, and so clock speed, even where it is hidden: multicast gains about 3% that way. */
 static const double TRAFFIC_WEIGHT = 0.1;
 
+/* Blocks that are at different depths of K share less in L2. */
+static const double STREAM_SLOWDOWN = 1.1;
+
 typedef struct Model {
     const Request *request;
     const Product *product;
@@ -45,6 +48,14 @@ static const Rates *rates_of(const Target *target)
     return &rates_by_sm[i];
 }
 
+/* There ptxas widens the operands of mma.sync to f16. */
+static bool emulates_fp8(const Model *model)
+{
+    tg_type type = model->product->dtype;
+    return model->c->recipe == TG_RECIPE_MMA && model->rates->sm >= 90 && model->rates->sm < 120 &&
+           (type == TG_E4M3 || type == TG_E5M2);
+}
+
 static double flop_rate(const Model *model)
 {
     tg_type type = model->product->dtype;
@@ -55,9 +66,8 @@ static double flop_rate(const Model *model)
                                 : 0.5 * rates->f32_flops;
     if (type == TG_F64)
         return rates->f64_tensor_flops;
-    bool emulated =
-        !model->wgmma && rates->sm >= 90 && rates->sm < 120 && (type == TG_E4M3 || type == TG_E5M2);
-    return (model->wgmma ? WGMMA_FLOPS : rates->tensor_flops) * (emulated ? 0.5 : 2 / model->size);
+
+    return (model->wgmma ? WGMMA_FLOPS : rates->tensor_flops) * (emulates_fp8(model) ? 0.5 : 2 / model->size);
 }
 
 /* Whether threads can hand this operand to cp.async, and how many bytes they move at a time. */
@@ -83,7 +93,9 @@ static double thread_registers(const Model *model)
         /* Any epilogue but a cast and a TMA store needs room for a slice's inputs and addresses. */
         bool plain = s->exit == EXIT_TMA && !model->request->epilogue && !model->product->adds_c;
         double finishing = plain ? 0 : 72.0 + (s->accumulator_registers >> s->has_partial_sum);
-        return fmax(registers + (model->product->narrowing ? 24 : 0), finishing);
+        int row_blocks = (s->swapped ? c->tile_n : c->tile_m) / (16 * c->warps_m);
+        return fmax(registers + (model->product->narrowing ? 24 : 0) + (row_blocks > 1 || s->wave ? 8 : 0),
+                    finishing);
     }
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
         bool in_background;
@@ -95,7 +107,8 @@ static double thread_registers(const Model *model)
             s->operands[matrix].transposed == (matrix == MATRIX_A))
             registers += 2 * fragments;
     }
-    return registers + fragments * (c->frag_depth + (model->product->dtype == TG_TF32));
+    return registers +
+           fragments * (c->frag_depth + (model->product->dtype == TG_TF32) + 2 * emulates_fp8(model));
 }
 
 static double blocks_per_sm(const Model *model)
@@ -187,12 +200,13 @@ static double epilogue_cycles(const Model *model)
     const Schedule *s = model->s;
     const Product *product = model->product;
     double elements = fmin(model->c->tile_m, round_up((int64_t)model->m, 8)) * s->width;
-    double bytes = s->reduction ? 4 : type_bytes(product->out_dtype) * (1 + product->adds_c);
+    bool writes_sums = model->c->split_k > 1;
+    double bytes = writes_sums ? 4 : type_bytes(product->out_dtype) * (1 + product->adds_c);
     double slices = ceil((double)model->c->tile_m / s->slice[0]) * ceil((double)s->width / s->slice[1]);
     double rate = s->exit == EXIT_TMA ? strip_bytes(&s->staging) / 2
-                  : s->reduction      ? STORE_BYTES
-                                 : fmin(4.0 * schedule_output_run(product) * type_bytes(product->out_dtype),
-                                        STORE_BYTES);
+                  : writes_sums       ? STORE_BYTES
+                                : fmin(4.0 * schedule_output_run(product) * type_bytes(product->out_dtype),
+                                       STORE_BYTES);
     double cycles = 300 + elements * bytes / rate + slices * BLOCK_BARRIER;
     if (model->request->epilogue)
         cycles += model->c->tile_m * s->width * 16.0 / 128;
@@ -253,6 +267,15 @@ Estimate estimate_cost(const Request *request, const Schedule *schedule, int64_t
     double gap = epilogue + (persistent ? 0 : MEMORY_LATENCY);
     double cycles = schedule->ping_pong ? (rounds - 1) * fmax(main, (main + epilogue) / 2) + main + epilogue
                                         : rounds * (main + gap);
+    double stream_cycles = 0;
+    if (schedule->wave) {
+        /* Each block writes the sums of up to two pieces, and a second kernel reads a tile's one after
+         * another. */
+        double tail = fmod(blocks, sms) / sms, sum_bytes = 4.0 * c->tile_m * c->tile_n * (1 + tail);
+        cycles = floor(blocks / sms) * (main + gap) + tail * main * STREAM_SLOWDOWN;
+        stream_cycles =
+            LAUNCH + 2 * sum_bytes / STORE_BYTES + MEMORY_LATENCY * (2 + 0.25 / fmax(tail, 1 / sms));
+    }
     cycles += (persistent ? MEMORY_LATENCY : 0) + (cluster > 1 ? 2 * CLUSTER_BARRIER : 0);
 
     double card_bytes = model.rates->dram_bytes * request->card.sm_count;
@@ -272,6 +295,7 @@ Estimate estimate_cost(const Request *request, const Schedule *schedule, int64_t
         cycles *= 10;
         estimate.limit = "spilled registers";
     }
-    estimate.microseconds = (LAUNCH + cycles + pass_cycles(&model, card_bytes)) / model.rates->megahertz;
+    estimate.microseconds =
+        (LAUNCH + cycles + stream_cycles + pass_cycles(&model, card_bytes)) / model.rates->megahertz;
     return estimate;
 }

@@ -66,7 +66,7 @@ Module *strategy_build(Arena *arena, const Request *request, const Strategy *str
     if (step == STEP_PRODUCT)
         (schedule.config.recipe == TG_RECIPE_WGMMA ? build_wgmma : build_lockstep)(&r);
     else if (step == STEP_FINISH)
-        build_finish(&r);
+        (schedule.wave ? build_stream_finish : build_finish)(&r);
     else
         build_repack(&r, step == STEP_REPACK_A ? MATRIX_A : MATRIX_B);
     /* What is compiled is the text that users see, which also gives every op its line. */

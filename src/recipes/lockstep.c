@@ -104,14 +104,14 @@ void build_lockstep(Recipe *r)
     const tg_config *c = r->config;
     const Schedule *s = r->schedule;
     b->module->warps = s->threads / WARP_SIZE;
-    count_work(r, c->tile_m, s->width, c->split_k);
+    count_work(r, c->split_k);
     b->module->grid = r->work_count;
     declare_pipe(r, false);
     if (s->staging_buffers)
         r->staging = declare_shared(r, "staging", &s->staging, s->staging_buffers, 0, r->pipe);
     if (s->stages_c)
         r->staged_c = declare_shared(r, "staged_c", &s->staged_c, 1, 0, r->pipe);
-    Work work = find_work(r, IR0(b, OP_PROGRAM_INDEX), c->tile_m, s->width, c->split_k);
+    Work work = find_work(r, IR0(b, OP_PROGRAM_INDEX), c->split_k);
     const Value shape[] = {ir_int(b, c->tile_m), ir_int(b, c->tile_n), ir_int(b, c->warps_m),
                            ir_int(b, c->warps_n)};
     Sum sum = begin_sum(r, ir_op(b, layouts[c->recipe], 4, shape), &work);

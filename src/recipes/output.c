@@ -40,7 +40,7 @@ static Value load_arg(Recipe *r, int index, Value like, Value matrix, Value row,
     return load_like(r, view, like, arena_format(r->b->arena, "%s_part", r->request->arg_names[index]));
 }
 
-Value finish_values(Recipe *r, const Value *sums, Value matrix, Value row, Value column)
+static Value finish_values(Recipe *r, const Value *sums, Value matrix, Value row, Value column)
 {
     Builder *b = r->b;
     Value values[2 + PRODUCT_MAX_ARGS] = {0};
@@ -67,12 +67,20 @@ static Value output_tile(Recipe *r, Value like, Value matrix, Value row, Value c
                        type.shape[1]);
 }
 
-void store_output(Recipe *r, Value values, Value matrix, Value row, Value column)
+static void store_output(Recipe *r, Value values, Value matrix, Value row, Value column)
 {
-    /* Threads with no elements of their own mirror others, and read inputs that D may be about to replace. */
-    if (r->schedule->exit == EXIT_AS_SUMS && !r->partials && (r->beta || r->product->arg_count))
-        IR0(r->b, OP_SYNC);
     IR(r->b, OP_STORE, output_tile(r, values, matrix, row, column), values);
+}
+
+void finish_and_store(Recipe *r, const Value *sums, Value matrix, Value row, Value column)
+{
+    Type type = ir_type(r->b, sums[0]);
+    int held = layout_registers(type.layout, AXIS_ROW) * layout_registers(type.layout, AXIS_COLUMN);
+    Value values = finish_values(r, sums, matrix, row, column);
+    /* Threads with no elements of their own mirror others, and read inputs that D may be about to replace. */
+    if (held * ir_team_threads(r->b) > type.shape[0] * type.shape[1] && (r->beta || r->product->arg_count))
+        IR0(r->b, OP_SYNC);
+    store_output(r, values, matrix, row, column);
 }
 
 Value partial_tile(Recipe *r, Value part, int half, Value matrix, Value row, Value column, int rows,
@@ -142,22 +150,23 @@ static void write_slice(Recipe *r, Value *sums, const Work *work, Value team, in
 {
     Builder *b = r->b;
     Exit exit = r->schedule->exit;
+    bool is_partial = r->schedule->reduction == REDUCE_IN_WORKSPACE;
     Type type = ir_type(b, sums[0]);
     for (int half = 0; half <= r->product->gated; half++) {
         if (exit == EXIT_AS_SUMS)
             sums[half] = sums_in_rows(r, sums[half], team);
-        if (r->partials)
+        if (is_partial)
             IR(b, OP_STORE,
                partial_tile(r, work->part, half, work->matrix, row, column, type.shape[0], type.shape[1]),
                sums[half]);
     }
-    if (r->partials)
+    if (is_partial)
         return;
-    Value values = finish_values(r, sums, work->matrix, row, column);
     if (exit == EXIT_DIRECT || exit == EXIT_AS_SUMS) {
-        store_output(r, values, work->matrix, row, column);
+        finish_and_store(r, sums, work->matrix, row, column);
         return;
     }
+    Value values = finish_values(r, sums, work->matrix, row, column);
     Value buffer = staging_buffer(r, team, index, type.shape[0], type.shape[1]);
     IR(b, OP_STORE, buffer, values);
     if (exit == EXIT_TMA)
@@ -201,7 +210,7 @@ static void reduce_in_cluster(Recipe *r, Value total, const Work *work)
         for (int half = 0; half <= r->product->gated; half++)
             sums[half] = add_over_cluster(
                 r, ir_slice(b, whole, top, ir_int(b, half * s->width + left), rows, columns));
-        store_output(r, finish_values(r, sums, work->matrix, row, column), work->matrix, row, column);
+        finish_and_store(r, sums, work->matrix, row, column);
     }
 }
 

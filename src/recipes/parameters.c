@@ -52,7 +52,9 @@ static size_t after(size_t start, int64_t planes, int64_t rows, int64_t row_byte
 
 static int64_t partial_planes(const Product *product, const Strategy *strategy)
 {
-    return strategy->config.split_k * product->batch << product->gated;
+    const tg_config *c = &strategy->config;
+    return strategy->wave ? 2 * strategy->wave * c->cluster_m * c->cluster_n
+                          : c->split_k * product->batch << product->gated;
 }
 
 WorkspaceMap map_workspace(const Product *product, const Strategy *strategy, int64_t m)
@@ -61,7 +63,10 @@ WorkspaceMap map_workspace(const Product *product, const Strategy *strategy, int
     /* Short rows are not padded to a whole cache line, which would multiply their size. */
     int line = product->k * size >= 16 * WORKSPACE_ROW_BYTES ? WORKSPACE_ROW_BYTES : 16;
     WorkspaceMap map = {.repacked_pitch = round_up(product->k, line / size),
-                        .partial_pitch = round_up(product->n >> product->gated, 16 / sum_size)};
+                        .partial_rows = strategy->wave ? strategy->config.tile_m : m,
+                        .partial_pitch = strategy->wave
+                                             ? strategy->config.tile_n
+                                             : round_up(product->n >> product->gated, 16 / sum_size)};
     for (int matrix = MATRIX_B; matrix >= MATRIX_A; matrix--) {
         map.repacked[matrix] = map.size;
         if (strategy->repacks[matrix])
@@ -70,7 +75,8 @@ WorkspaceMap map_workspace(const Product *product, const Strategy *strategy, int
     }
     map.partials = map.size;
     if (has_partials(strategy))
-        map.size = after(map.size, partial_planes(product, strategy), m, map.partial_pitch * sum_size);
+        map.size = after(map.size, partial_planes(product, strategy), map.partial_rows,
+                         map.partial_pitch * sum_size);
     return map;
 }
 
@@ -209,15 +215,20 @@ static void list_matrix(Lister *list, Matrix matrix, Step step)
 static Value list_partials(Lister *list)
 {
     Value planes = list_size(list, "planes", partial_planes(list->product, list->strategy), 1);
+    Value rows = list->m, columns = list->width;
+    if (list->recipe && list->strategy->wave) {
+        rows = ir_int(list->recipe->b, list->map.partial_rows);
+        columns = ir_int(list->recipe->b, list->map.partial_pitch);
+    }
     return list_tensor(list, &(Tensor){.name = "partials",
                                        .type = type_accumulator(list->product->dtype),
                                        .planes = planes,
-                                       .rows = list->m,
-                                       .columns = list->width,
+                                       .rows = rows,
+                                       .columns = columns,
                                        .has_planes = true,
-                                       .facts = {.align = 16, .unchecked = 1},
+                                       .facts = {.align = 16, .unchecked = list->strategy->wave ? 7 : 1},
                                        .data = list->recipe ? NULL : list->workspace + list->map.partials,
-                                       .plane_stride = list->problem->m * list->map.partial_pitch,
+                                       .plane_stride = list->map.partial_rows * list->map.partial_pitch,
                                        .pitch = list->map.partial_pitch,
                                        .column_stride = 1});
 }
@@ -297,7 +308,7 @@ static void list_parameters(Lister *list, Recipe *r, Step step)
         list_matrix(list, matrix, step);
     if (has_partials(list->strategy))
         r->partials = list_partials(list);
-    if (step == STEP_FINISH || !has_partials(list->strategy))
+    if (step == STEP_FINISH || !has_partials(list->strategy) || list->strategy->wave)
         list_output(list, r, step);
 }
 

@@ -12,10 +12,9 @@ static Work tile_for_block(Recipe *r, Value height, int rows, Value width, int c
     Value across = ir_name(b, ir_ceil_div(b, width, ir_int(b, columns)), "tiles_across");
     Value count = IR(b, OP_MUL, down, across), index = IR0(b, OP_PROGRAM_INDEX);
     b->module->grid = batch ? IR(b, OP_MUL, count, batch) : count;
-    Work work = {.column = ir_name(b, ir_mul_int(b, IR(b, OP_REM, index, across), columns), "column")};
-    index = IR(b, OP_DIV, index, across);
-    work.row = ir_name(b, ir_mul_int(b, batch ? IR(b, OP_REM, index, down) : index, rows), "row");
-    work.matrix = batch ? ir_name(b, IR(b, OP_DIV, index, down), "matrix") : ir_int(b, 0);
+    Work work = {.column = ir_name(b, ir_mul_int(b, take_digit(b, &index, across), columns), "column")};
+    work.row = ir_name(b, ir_mul_int(b, batch ? take_digit(b, &index, down) : index, rows), "row");
+    work.matrix = batch ? ir_name(b, index, "matrix") : ir_int(b, 0);
     return work;
 }
 
@@ -44,8 +43,7 @@ void build_finish(Recipe *r)
             }
         IR0(b, OP_END);
     }
-    store_output(r, finish_values(r, sums, work.matrix, work.row, work.column), work.matrix, work.row,
-                 work.column);
+    finish_and_store(r, sums, work.matrix, work.row, work.column);
 }
 
 /* Shared memory lets both sides go in their own best order: the source in whatever pieces its alignment

@@ -21,6 +21,7 @@ typedef struct Recipe {
 
     Value pipe, operands[2], staging, staged_c;
     Value tiles_down, tiles_across, work_count;
+    Value whole_tiles, tail_tiles, tail_steps, share; /* of stream-K */
 } Recipe;
 
 /* What a block works on: a tile of D, and steps of tile_k along K. */
@@ -46,7 +47,7 @@ void build_repack(Recipe *r, Matrix matrix);
 /* Where the workspace holds what, in bytes, and its rows' length in elements. */
 typedef struct WorkspaceMap {
     size_t repacked[2], partials, size;
-    int64_t repacked_pitch, partial_pitch;
+    int64_t repacked_pitch, partial_rows, partial_pitch;
 } WorkspaceMap;
 
 WorkspaceMap map_workspace(const Product *product, const Strategy *strategy, int64_t m);
@@ -71,8 +72,16 @@ Value slice_at(Recipe *r, Value tile, int row, int column, int rows, int columns
 Value rows_layout(Recipe *r, int rows, int columns, bool transposed, int run);
 
 /* Counts the pieces of work, each a cluster's, and gives the one with this index. */
-void count_work(Recipe *r, int rows, int columns, int parts);
-Work find_work(Recipe *r, Value index, int rows, int columns, int parts);
+void count_work(Recipe *r, int parts);
+Work find_work(Recipe *r, Value index, int parts);
+
+/* Only the tile, for the block at this place in its cluster. */
+Work place_tile(Recipe *r, Value index, int parts, const Value in_cluster[2]);
+
+Value count_steps(Recipe *r);
+
+/* Takes the least significant digit off an index. */
+Value take_digit(Builder *b, Value *index, Value base);
 
 void declare_pipe(Recipe *r, bool tma);
 
@@ -81,6 +90,14 @@ void fetch_operands(Recipe *r, Op copy, Value stage, const Work *work, Value ste
 
 /* [tile_m, depth] of A or [depth, tile_n] of B. */
 Value stage_operand(Recipe *r, Value stage, Matrix matrix, int first_k, int depth);
+
+/* ---- stream.c ---- */
+
+/* In place of, or after, their namesakes. A piece of the last wave has a `part` from 0 up. */
+void count_stream_work(Recipe *r);
+Work find_stream_work(Recipe *r, Value index);
+void write_stream_tile(Recipe *r, Value total, const Work *work, Value team);
+void build_stream_finish(Recipe *r);
 
 /* ---- sum.c ---- */
 
@@ -103,10 +120,9 @@ Value continues_chunk(Recipe *r, const Work *work, Value step);
 
 /* ---- output.c ---- */
 
-/* Applies alpha, C and the epilogue to the sums of one tile of D (two if gated), and casts to D's type. */
-Value finish_values(Recipe *r, const Value *sums, Value matrix, Value row, Value column);
+/* Applies alpha, C and the epilogue to sums in a rows_layout (two tiles if gated), and stores them in D. */
+void finish_and_store(Recipe *r, const Value *sums, Value matrix, Value row, Value column);
 
-void store_output(Recipe *r, Value values, Value matrix, Value row, Value column);
 Value partial_tile(Recipe *r, Value part, int half, Value matrix, Value row, Value column, int rows,
                    int columns);
 

@@ -99,11 +99,12 @@ static bool check_recipe(const Resolver *r)
         return refuse(r, RULE_RECIPE, "the %s recipe does not take %s: use the mma recipe", name,
                       type_name(type));
     if (recipe != TG_RECIPE_WGMMA &&
-        (r->config->cluster_m * r->config->cluster_n > 1 || r->schedule->swapped || r->schedule->ping_pong))
-        return refuse(
-            r, RULE_RECIPE,
-            "clusters, swap and ping-pong belong to the wgmma recipe on sm_90a, not to %s: leave them out",
-            name);
+        (r->config->cluster_m * r->config->cluster_n > 1 || r->schedule->swapped || r->schedule->ping_pong ||
+         r->config->stream_k == TG_ON))
+        return refuse(r, RULE_RECIPE,
+                      "clusters, swap, ping-pong and stream-K belong to the wgmma recipe on sm_90a, not to "
+                      "%s: leave them out",
+                      name);
     return true;
 }
 
@@ -209,26 +210,42 @@ static bool check_tile(const Resolver *r)
     return true;
 }
 
+static bool resolve_stream(const Resolver *r)
+{
+    const tg_config *c = r->config;
+    Schedule *s = r->schedule;
+    s->reduction = REDUCE_LAST_WAVE;
+    s->wave = max_int(r->request->card.sm_count / (c->cluster_m * c->cluster_n), 1);
+    if (c->split_k > 1)
+        return refuse(r, RULE_SPLIT, "stream-K and a split-K of %d both divide K: use one of them",
+                      c->split_k);
+    if (ceil_div(r->product->k, c->tile_k) * (s->wave + 2) > IR_MAX_EXTENT)
+        return refuse(r, RULE_SPLIT,
+                      "k is too long for stream-K, which counts a wave's steps in 32 bits: use split-K");
+    return true;
+}
+
 static bool resolve_split(const Resolver *r)
 {
     const tg_config *c = r->config;
     const Product *product = r->product;
-    if (c->split_k == 1)
+    const char *name = c->stream_k == TG_ON ? "stream-K" : "split-K";
+    if (c->split_k == 1 && c->stream_k != TG_ON)
         return true;
     if (product->narrowing || product->batch_invariant)
-        return refuse(r, RULE_SPLIT, "split-K of %d changes the order of the sum, which %s fixes: use 1",
-                      c->split_k, product->narrowing ? "a narrow accumulator" : "batch invariance");
+        return refuse(r, RULE_SPLIT, "%s changes the order of the sum, which %s fixes: leave it out", name,
+                      product->narrowing ? "a narrow accumulator" : "batch invariance");
     if (c->split_k > 1024 || (c->split_k * product->batch << product->gated) > IR_MAX_EXTENT)
         return refuse(r, RULE_SPLIT,
                       "split-K of %d is over the limit of 1024, or makes more than 2^31 partial matrices",
                       c->split_k);
     bool in_cluster = c->recipe == TG_RECIPE_WGMMA && !r->schedule->ping_pong &&
-                      c->cluster_m * c->cluster_n == 1 && c->split_k <= IR_MAX_CLUSTER &&
+                      c->cluster_m * c->cluster_n == 1 && c->split_k > 1 && c->split_k <= IR_MAX_CLUSTER &&
                       c->tile_m % c->split_k == 0;
     r->schedule->reduction = in_cluster ? REDUCE_IN_CLUSTER : REDUCE_IN_WORKSPACE;
     if (!in_cluster && r->request->no_workspace)
-        return refuse(r, RULE_SPLIT, "split-K of %d needs a workspace, and there is none", c->split_k);
-    return true;
+        return refuse(r, RULE_SPLIT, "this %s needs a workspace, and there is none", name);
+    return c->stream_k != TG_ON || resolve_stream(r);
 }
 
 static bool check_registers(const Resolver *r)
@@ -351,6 +368,8 @@ static bool resolve_stages(const Resolver *r)
     if (c->stages == 0) {
         bool streams = s->stage_bytes <= 12288 && r->product->k >= 32 * (int64_t)c->tile_k * c->split_k;
         int most = wgmma ? (streams ? 16 : 8) : r->target->sm < 80 ? 2 : s->stage_bytes > 16384 ? 3 : 4;
+        if (!wgmma) /* more blocks to an SM serve a short K better than stages that are never filled */
+            most = min_int(most, (int)ceil_div(r->product->k, (int64_t)c->tile_k * c->split_k));
         c->stages = max_int(min_int((int)((limit - beside) / (s->stage_bytes + barrier_bytes)), most), 1);
     }
     s->shared_bytes = c->stages * s->stage_bytes + beside;

@@ -8,6 +8,7 @@ typedef enum Reduction {
     REDUCE_NOTHING,
     REDUCE_IN_CLUSTER,   /* the blocks of a cluster split K, and add through each other's shared memory */
     REDUCE_IN_WORKSPACE, /* a second kernel adds the partial sums */
+    REDUCE_LAST_WAVE,    /* the same, but only for the tiles that do not fill a wave */
 } Reduction;
 
 /* How results get from the accumulator to D. */
@@ -31,6 +32,7 @@ typedef struct Schedule {
     bool swapped, ping_pong;
     bool repacks[2]; /* A, B: into the workspace, with K along aligned rows */
     Reduction reduction;
+    int wave;             /* clusters that share the last wave */
     int width;            /* of a tile of D: half of tile_n in a gated product */
     int step;             /* of K, in one round of fragments */
     int chunk;            /* K indices between two narrowings or promotions of the sum, or 0 */

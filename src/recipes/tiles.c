@@ -47,9 +47,10 @@ Value declare_shared(Recipe *r, const char *name, const SharedTile *tile, int co
 
 /* ---- The order of tiles ---- */
 
-void count_work(Recipe *r, int rows, int columns, int parts)
+void count_work(Recipe *r, int parts)
 {
     Builder *b = r->b;
+    int rows = r->config->tile_m, columns = r->schedule->width;
     r->tiles_down = ir_name(b, ir_ceil_div(b, r->m, ir_int(b, rows * r->config->cluster_m)), "tiles_down");
     r->tiles_across =
         ir_name(b, ir_ceil_div(b, r->width, ir_int(b, columns * r->config->cluster_n)), "tiles_across");
@@ -58,19 +59,23 @@ void count_work(Recipe *r, int rows, int columns, int parts)
         ir_name(b, ir_mul_int(b, r->batch ? IR(b, OP_MUL, count, r->batch) : count, parts), "work_count");
 }
 
-/* Takes the least significant digit off an index. */
-static Value take_digit(Builder *b, Value *index, Value base)
+Value take_digit(Builder *b, Value *index, Value base)
 {
     Value digit = IR(b, OP_REM, *index, base);
     *index = IR(b, OP_DIV, *index, base);
     return digit;
 }
 
+Value count_steps(Recipe *r)
+{
+    return ir_name(r->b, ir_ceil_div(r->b, r->k, ir_int(r->b, r->config->tile_k)), "steps");
+}
+
 static void find_steps(Recipe *r, Work *work)
 {
     Builder *b = r->b;
     const tg_config *c = r->config;
-    Value steps = ir_name(b, ir_ceil_div(b, r->k, ir_int(b, c->tile_k)), "steps");
+    Value steps = count_steps(r);
     work->first_step = ir_int(b, 0);
     work->end_step = steps;
     if (c->split_k == 1)
@@ -82,7 +87,7 @@ static void find_steps(Recipe *r, Work *work)
 
 /* Tiles go down a band of tile_group rows before they go across, so that blocks that run together find each
  * other's operands in L2. */
-Work find_work(Recipe *r, Value index, int rows, int columns, int parts)
+Work place_tile(Recipe *r, Value index, int parts, const Value in_cluster[2])
 {
     Builder *b = r->b;
     const tg_config *c = r->config;
@@ -104,16 +109,21 @@ Work find_work(Recipe *r, Value index, int rows, int columns, int parts)
         Value height = ir_name(b, IR(b, OP_MIN, IR(b, OP_SUB, r->tiles_down, down), band), "band_height");
         down = IR(b, OP_ADD, down, take_digit(b, &across, height));
     }
-    if (r->schedule->reduction == REDUCE_IN_CLUSTER) {
-        work.part = ir_name(b, IR0(b, OP_CLUSTER_ROW), "part");
-    } else {
-        down = ir_mul_int(b, down, c->cluster_m);
-        down = IR(b, OP_ADD, down, IR0(b, OP_CLUSTER_ROW));
-        across = ir_mul_int(b, across, c->cluster_n);
-        across = IR(b, OP_ADD, across, IR0(b, OP_CLUSTER_COLUMN));
-    }
-    work.row = ir_name(b, ir_mul_int(b, down, rows), "row");
-    work.column = ir_name(b, ir_mul_int(b, across, columns), "column");
+    down = IR(b, OP_ADD, ir_mul_int(b, down, c->cluster_m), in_cluster[AXIS_ROW]);
+    across = IR(b, OP_ADD, ir_mul_int(b, across, c->cluster_n), in_cluster[AXIS_COLUMN]);
+    work.row = ir_name(b, ir_mul_int(b, down, c->tile_m), "row");
+    work.column = ir_name(b, ir_mul_int(b, across, r->schedule->width), "column");
+    return work;
+}
+
+Work find_work(Recipe *r, Value index, int parts)
+{
+    Builder *b = r->b;
+    bool splits = r->schedule->reduction == REDUCE_IN_CLUSTER;
+    Value row = IR0(b, OP_CLUSTER_ROW), column = IR0(b, OP_CLUSTER_COLUMN);
+    Work work = place_tile(r, index, parts, (Value[]){splits ? ir_int(b, 0) : row, column});
+    if (splits)
+        work.part = ir_name(b, row, "part");
     find_steps(r, &work);
     return work;
 }

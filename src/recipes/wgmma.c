@@ -14,7 +14,7 @@ static int parts_in_grid(const Recipe *r)
 
 static Work work_at(Recipe *r, Value index)
 {
-    return find_work(r, index, r->config->tile_m, r->schedule->width, parts_in_grid(r));
+    return r->schedule->wave ? find_stream_work(r, index) : find_work(r, index, parts_in_grid(r));
 }
 
 /* A cluster that splits K has one tile, since it reuses its stages to add the parts up. */
@@ -134,7 +134,7 @@ static void consume(Recipe *r, int registers)
     if (s->ping_pong)
         IR0(b, OP_TURN_WAIT);
     sum_over_k(r, &sum, &work);
-    write_tile(r, sum.total, &work, s->ping_pong ? team : ir_int(b, 0));
+    (s->wave ? write_stream_tile : write_tile)(r, sum.total, &work, s->ping_pong ? team : ir_int(b, 0));
     if (s->ping_pong) {
         IR0(b, OP_END);
         IR(b, OP_ASSIGN, owner, IR(b, OP_XOR, owner, ir_int(b, 1)));
@@ -151,7 +151,9 @@ void build_wgmma(Recipe *r)
     module->warps = s->threads / WARP_SIZE;
     module->cluster[AXIS_ROW] = splits_in_cluster(r) ? c->split_k : c->cluster_m;
     module->cluster[AXIS_COLUMN] = c->cluster_n;
-    count_work(r, c->tile_m, s->width, parts_in_grid(r));
+    count_work(r, parts_in_grid(r));
+    if (s->wave)
+        count_stream_work(r);
     module->grid = r->work_count;
     if (!splits_in_cluster(r)) {
         /* A count that the loop could not reach in 32 bits asks for an impossible grid, which is refused. */

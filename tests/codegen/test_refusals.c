@@ -12,6 +12,10 @@ static const char opening[] =
 #define SUMS                                                                                                 \
     "shared b: f16[64, 64]\nshared a: f16[128, 64]\nvar acc = broadcast(0.0, mma_layout(128, 64, 8, 1))\n"
 
+#define FRAGMENTS                                                                                            \
+    "shared b: f16[16, 16], padded 0\nshared a: f16[128, 16], padded 0\nvar acc = broadcast(0.0, "           \
+    "wmma_layout(128, 16, 8, 1))\n"
+
 static const struct {
     const char *words, *body;
 } cases[] = {
@@ -33,6 +37,10 @@ static const struct {
     {"repeats every [64, 16]", "var x = broadcast(0.0, mma_layout(64, 104, 4, 2)) # here"},
     {"several warps share each column", SUMS "var x = reduce_sum(acc, 0) # here"},
     {"multiples of 8 columns", SUMS "var x = acc[:, 4 +: 8] # here"},
+
+    {"wmma's first operand", FRAGMENTS "mma(acc, f16(acc), b) # here"},
+    {"is a wmma operand", FRAGMENTS "var x = load_a(a, acc) # here"},
+    {"is a wmma operand", FRAGMENTS "acc = f32(load_a(a, acc)) # here"},
 
     /* Pipes */
     {"has been committed", RING("") "wait(p) # here"},
@@ -57,6 +65,7 @@ static const struct {
     {"known only to the grid", "var x = resident_programs() # here"},
 
     /* TMA and wgmma */
+    {"starts before its tensor", SUMS "copy(A[-8 +: 64, :], b) # here"},
     {"aligned to 16 bytes",
      RING(", tma") "copy(acquire(p).a, loose[0 +: 128, 0 +: 64]) # here\ncommit(p)\nwait(p)"},
     {"multiple of 8 columns",
@@ -113,6 +122,17 @@ static void roles_cannot_ask_for_more_registers_than_there_are(void **state)
                          "role a: warps 4, registers 40 {\n}\nrole b: warps 8, registers 240 {\n}\n",
                          "sm_90a"),
                  TG_ERROR_INPUT, "ask for 66560 registers in all, but the block has 64512");
+    assert_fails(compile("tilegen 1\nkernel wide\nlaunch warps 16\ngrid 1\nshared a: f16[256, 64]\n"
+                         "var acc = broadcast(0.0, mma_layout(256, 256, 16, 1))\nmma_async(acc, a, "
+                         "transpose(a))\nmma_wait(0)\n",
+                         "sm_90a"),
+                 TG_ERROR_INPUT, "needs 154 registers, but threads are launched with 128");
+    /* Nine warps are launched with the 168 registers of twelve. */
+    assert_fails(
+        compile("tilegen 1\nkernel uneven\nlaunch warps 9\ngrid 1\nrole a: warps 4, registers 240 {\n}\n"
+                "role b: warps 4, registers 160 {\n}\nrole c: warps 1 {\n}\n",
+                "sm_90a"),
+        TG_ERROR_INPUT, "the block has 48384");
 }
 
 int main(void)

@@ -31,10 +31,10 @@ int convert_config(PyObject *object, void *config)
 {
     tg_config *out = config;
     *out = tg_config_init();
-    return PyArg_ParseTuple(object, "zzii(iii)(ii)ii(ii)iiiiip", &out->arch, &out->tuning, &out->backend,
+    return PyArg_ParseTuple(object, "zzii(iii)(ii)ii(ii)iiiiiip", &out->arch, &out->tuning, &out->backend,
                             &out->recipe, &out->tile_m, &out->tile_n, &out->tile_k, &out->warps_m,
                             &out->warps_n, &out->frag_depth, &out->stages, &out->cluster_m, &out->cluster_n,
-                            &out->split_k, &out->tile_group, &out->swap, &out->ping_pong,
+                            &out->split_k, &out->tile_group, &out->swap, &out->ping_pong, &out->stream_k,
                             &out->dependent_launch, &out->line_info);
 }
 

@@ -31,6 +31,7 @@ class Config:
     tile_group: int | None = None
     swap: bool | None = None
     ping_pong: bool | None = None
+    stream_k: bool | None = None
     dependent_launch: bool | None = None
     line_info: bool = False
 
@@ -43,7 +44,7 @@ def _sizes(what: str, sizes: tuple[int, ...] | None, count: int) -> tuple[int, .
 
 def native_config(config: Config | None) -> tuple[object, ...]:
     config = config or Config()
-    toggles = ("swap", "ping_pong", "dependent_launch")
+    toggles = ("swap", "ping_pong", "stream_k", "dependent_launch")
     return (
         config.arch,
         config.tuning and os.fspath(config.tuning),

@@ -297,6 +297,21 @@ static void split_sums_repeat_under_any_schedule(void **state)
     }
 }
 
+static void stream_k_takes_every_length_of_tail(void **state)
+{
+    (void)state;
+    for (int tiles = 1; tiles <= 10; tiles++)
+        for (int k = 64; k <= 448; k += 192) {
+            Trial trial = trial_new(TG_F16, 64, 16 * tiles - 3, k - 8);
+            trial.problem.trans_b = 1;
+            trial.problem.beta = trial.d_over_c = true;
+            trial_set_tile(&trial, TG_RECIPE_WGMMA, 64, 16, 64, 4, 1);
+            trial.config.stream_k = TG_ON;
+            assert_ok(trial_run(&trial));
+            assert_contains(trial.summary, "stream-K");
+        }
+}
+
 int main(int argc, char **argv)
 {
     trials_begin(argc, argv);
@@ -317,6 +332,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(int8_sums_are_exact_until_they_wrap),
         cmocka_unit_test(a_row_does_not_depend_on_the_rest_of_its_batch),
         cmocka_unit_test(split_sums_repeat_under_any_schedule),
+        cmocka_unit_test(stream_k_takes_every_length_of_tail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

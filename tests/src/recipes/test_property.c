@@ -124,6 +124,7 @@ static void draw_config(Trial *trial)
     c->split_k = one_in(3) ? PICK(2, 2, 3, 4, 8, 11) : 1;
     if (c->split_k > 1 && !one_in(4))
         c->cluster_m = c->cluster_n = 1;
+    c->stream_k = c->recipe == TG_RECIPE_WGMMA && c->split_k == 1 && one_in(3) ? TG_ON : TG_OFF;
     c->tile_group = PICK(0, 1, 3);
     c->dependent_launch = PICK(TG_AUTO, TG_ON);
 }
@@ -160,7 +161,7 @@ static void assert_card_agrees_with_simulator(Trial *trial)
     trial->filler = fill_with_reals;
     assert_ok(trial_run(trial));
     double *on_card = trial_keep_output(trial);
-    /* The automatic choice depends on the number of SMs, which the simulator keeps small. */
+
     trial->simulated = true;
     assert_ok(trial_run(trial));
     trial_assert_same_bits(trial, on_card, p->batch * p->m * (p->n >> p->gated));
@@ -184,7 +185,9 @@ static void each_draw_is_right_or_refused(void **unused)
         if (status != TG_OK && (automatic || status != TG_ERROR_INPUT || strchr(tg_last_error(), '\n')))
             fail_msg("draw %ld failed", draw);
         accepted += status == TG_OK;
-        if (status == TG_OK && trials_use_gpu() && !automatic && draw % 4 == 0)
+        /* The automatic choice and stream-K depend on the number of SMs, which the simulator keeps small. */
+        if (status == TG_OK && trials_use_gpu() && !automatic && trial.config.stream_k != TG_ON &&
+            draw % 3 == 0)
             assert_card_agrees_with_simulator(&trial);
     }
     assert_true(accepted >= (end_draw - first_draw) / 3);

@@ -7,7 +7,8 @@
 #include "tools/job.h"
 
 enum { KEY_DEVICE = 0x200, KEY_CARD, KEY_SEED, KEY_SMS, KEY_MAX_STEPS };
-enum { LONG_WAIT_SECONDS = 120 };
+/* The first estimates, made while blocks are still starting, can be far too high. */
+enum { LONG_WAIT_SECONDS = 120, REPORTS_BEFORE_WARNING = 5 };
 
 typedef struct Allocation {
     const Runner *runner;
@@ -85,13 +86,12 @@ void runner_connect(struct argp_state *state, Options *options, Runner *runner)
 
 static void show_progress(void *user, double fraction, double seconds_left)
 {
-    static bool warned;
+    static int long_reports;
     (void)user;
-    if (seconds_left > LONG_WAIT_SECONDS && !warned) {
+    if (seconds_left > LONG_WAIT_SECONDS && ++long_reports == REPORTS_BEFORE_WARNING) {
         bool hours = seconds_left > 2 * 3600;
         note("the simulator needs about %.0f %s for this; a GPU or smaller sizes would be quicker",
              seconds_left / (hours ? 3600 : 60), hours ? "hours" : "minutes");
-        warned = true;
     }
     progress("simulating: %.0f%%, %.0f s left", 100 * fraction, seconds_left);
 }

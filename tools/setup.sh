@@ -132,7 +132,8 @@ test_python_package() {
     require python-headers dlpack
     use_python_tools test
     pip install --quiet --no-deps --force-reinstall --config-settings=build-dir=build/python .
-    TILEGEN_CACHE_DIR=$PWD/build/test-cache pytest -q tests/src/python "$@"
+    export TILEGEN_CACHE_DIR=$PWD/build/test-cache
+    pytest -q tests/src/python "$@"
 }
 
 # run_stages LOG-FOLDER NAME...: calls each function stage_NAME, and fails at the end if any of them did.

@@ -62,6 +62,13 @@ static double random_normal(uint64_t *state)
     return radius * cos(2 * M_PI * (double)(random_next(state) >> 11) * 0x1p-53);
 }
 
+/* Inlined with a constant size, its copy is one instruction. */
+static inline void draw(char *data, size_t bytes, const char *pool, size_t size, uint64_t seed)
+{
+    for (size_t offset = 0; offset < bytes; offset += size)
+        memcpy(data + offset, pool + (random_next(&seed) >> (64 - POOL_BITS)) * size, size);
+}
+
 /* Elements are drawn from a pool of values, since a benchmark needs hundreds of millions of them. Each value
  * is there with both signs, so that the pool's mean is zero. */
 void tensor_randomize(const Tensor *tensor, uint64_t seed)
@@ -74,6 +81,10 @@ void tensor_randomize(const Tensor *tensor, uint64_t seed)
         element_store(tensor->type, pool, i + 1, -value);
     }
     size_t size = (size_t)type_bytes(tensor->type), bytes = tensor_bytes(tensor);
-    for (size_t offset = 0; offset < bytes; offset += size)
-        memcpy((char *)tensor->data + offset, pool + (random_next(&seed) >> (64 - POOL_BITS)) * size, size);
+    if (size == 1)
+        draw(tensor->data, bytes, pool, 1, seed);
+    else if (size == 2)
+        draw(tensor->data, bytes, pool, 2, seed);
+    else
+        draw(tensor->data, bytes, pool, size, seed);
 }

@@ -222,7 +222,8 @@ static void list_product(const Writer *writer)
                 ", \"dtype\": \"%s\", \"out_dtype\": \"%s\", "
                 "\"layout\": \"%c%c\", \"gated\": %s, \"epilogue\": ",
                 writer->function, writer->min_m, writer->max_m, p->n, p->k, p->batch, type_name(p->dtype),
-                type_name(p->out_dtype), "nt"[p->trans_a], "nt"[p->trans_b], p -> gated ? "true" : "false");
+                type_name(p->out_dtype), p->trans_a ? 't' : 'n', p->trans_b ? 't' : 'n',
+                p->gated ? "true" : "false");
     json_string(list, p->epilogue ? p->epilogue : "acc");
     text_add(list, ", \"routes\": [");
 }
@@ -242,7 +243,7 @@ static void write_function(const Writer *writer)
     text_format(&exporter->declarations,
                 "\n/* A product in %s%s. */\ntypedef struct %s_args {\n    int64_t m; /* %" PRId64
                 " to %" PRId64 " */\n%s} %s_args;\n\n/* Bytes of device memory, aligned to 16, whose "
-                               "contents do not matter. */\n%s;\n%s;\n",
+                "contents do not matter. */\n%s;\n%s;\n",
                 type_name(p->dtype), p->epilogue ? ", with the epilogue that the manifest gives" : "",
                 function, writer->min_m, writer->max_m, writer->fields.data, function, sizer, launcher);
 

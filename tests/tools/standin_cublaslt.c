@@ -42,6 +42,7 @@ static cublasStatus_t release(void *object)
     return CUBLAS_STATUS_SUCCESS;
 }
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the header is not ours
 size_t cublasLtGetVersion(void)
 {
     return 130102;
@@ -201,3 +202,4 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
     }
     return CUBLAS_STATUS_SUCCESS;
 }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -92,7 +92,9 @@ class Export(CommandTest):
     def test_tensor_maps_and_clusters(self):
         if DEVICE != "sim" and "sm_90," not in self.tilegen("doctor").stdout:
             self.skipTest("wgmma needs a Hopper card")
-        flags = "-m 300 -n 136 -k 200 --batch 2 --recipe wgmma --tile 128x64x64 --cluster 2x1 --dependent-launch"
+        flags = (
+            "-m 300 -n 136 -k 200 --batch 2 --recipe wgmma --tile 128x64x64 --cluster 2x1 --dependent-launch"
+        )
         manifest = self.export(flags, targets="sm_90a")
         self.assertEqual({kernel["cluster_size"] for kernel in manifest["kernels"]}, {2})
         self.assertIn("{TENSOR_MAP,", (self.folder / "out/p.c").read_text())

@@ -198,13 +198,16 @@ static void inspect_ptx_file(Cli *cli, Inspection *job)
     if (job->shared_bytes == NOT_GIVEN && !report->shared_bytes && strstr(ptx.text, ".extern .shared"))
         note("%s does not say how much dynamic shared memory it takes: --shared-bytes N counts it",
              options->file);
-    tg_status status = tg_assemble(job->page ? ptx_with_own_lines(cli->arena, &ptx) : ptx.text, report->arch,
-                                   job->page != NULL, keep_cubin, job);
+    tg_status status = tg_assemble(ptx.text, report->arch, false, keep_cubin, job);
     if (status == TG_ERROR_INPUT)
         arena_fail(cli->arena, status, "%s: %s, with --arch", options->file, error_message());
     if (status == TG_ERROR_COMPILE)
-        arena_fail(cli->arena, TG_ERROR_INPUT, "%s does not assemble for %s: %s", options->file, report->arch,
-                   error_message());
+        arena_fail(cli->arena, TG_ERROR_INPUT, "%s does not assemble for %s:\n%s", options->file,
+                   report->arch, error_message());
+    /* If the module's own debugging sections are in the way, the first cubin stays, and its SASS has no
+     * links. */
+    if (status == TG_OK && job->page)
+        (void)tg_assemble(ptx_with_own_lines(cli->arena, &ptx), report->arch, true, keep_cubin, job);
     if (assembled(job, status))
         read_cubin(cli, job);
     report->shared_bytes += report->resources.static_shared_bytes;

@@ -73,7 +73,8 @@ Resources resources_from_log(Arena *arena, const char *log, const char *entry);
 enum { MAX_CONFLICT_SITES = 64 };
 
 typedef struct ConflictSite {
-    int line; /* of the tile IR */
+    char kernel[64]; /* empty for the inspected one; else another step of the product, such as a repack */
+    int line;        /* of the inspected kernel's tile IR, or 0 */
     uint64_t count;
 } ConflictSite;
 
@@ -108,9 +109,6 @@ typedef struct Report {
 
 /* Such as "registers and shared memory". */
 const char *occupancy_limit(Arena *arena, const tg_occupancy *occupancy);
-
-/* Without its indent and its newline. */
-const char *source_line(Arena *arena, const char *source, int line);
 
 Text report_as_text(Arena *arena, const Report *report);
 Text report_as_json(Arena *arena, const Report *report);

@@ -20,7 +20,7 @@ typedef struct Trial {
 
 static int64_t shrunk(int64_t size, int64_t enough)
 {
-    int64_t small = round_up(enough, ALIGNMENT_PERIOD) + size % ALIGNMENT_PERIOD;
+    int64_t small = round_up(enough > 0 ? enough : 1, ALIGNMENT_PERIOD) + size % ALIGNMENT_PERIOD;
     return size < small ? size : small;
 }
 
@@ -65,7 +65,8 @@ static bool is_bound(const Bindings *bindings, const char *name)
     return false;
 }
 
-/* A size that neither a flag nor a tensor gives is 1 on a leading axis, and small on the last two. */
+/* A size that neither a flag nor a tensor gives is 1 on a leading axis, and small on the last two. A real
+ * scalar is 1. Other integers may steer the kernel, so they are not guessed. */
 static void choose_sizes(Cli *cli, Trial *trial)
 {
     tg_kernel_info info = {.size = sizeof info};
@@ -79,6 +80,8 @@ static void choose_sizes(Cli *cli, Trial *trial)
         for (int i = 0; i < info.parameter_count; i++) {
             tg_parameter tensor = {.size = sizeof tensor};
             arena_check(cli->arena, tg_kernel_get_parameter(trial->kernel, i, &tensor));
+            if (tensor.rank == 0 && type_is_float(tensor.type) && !is_bound(args, tensor.name))
+                args->items[args->count++] = (tg_define){tensor.name, "1"};
             for (int axis = 0; axis < tensor.rank; axis++) {
                 tg_define size = {tensor.extent_names[axis], axis + 2 < tensor.rank ? "1" : SAMPLE_EXTENT};
                 if (size.name && pass == 0 && is_bound(&given, tensor.name))
@@ -119,11 +122,15 @@ static void note_conflicts(void *user, const char *kernel, int ptx_line, int til
     (void)ptx_line;
     Trial *trial = user;
     Banks *banks = &trial->banks;
-    int line = strcmp(kernel, trial->name) == 0 ? tile_line : 0, at = 0;
-    while (at < banks->site_count && banks->sites[at].line != line)
+    bool own = strcmp(kernel, trial->name) == 0;
+    ConflictSite site = {.line = own ? tile_line : 0};
+    snprintf(site.kernel, sizeof site.kernel, "%s", own ? "" : kernel);
+    int at = 0;
+    while (at < banks->site_count &&
+           (banks->sites[at].line != site.line || strcmp(banks->sites[at].kernel, site.kernel) != 0))
         at++;
     if (at == banks->site_count && at < MAX_CONFLICT_SITES)
-        banks->sites[banks->site_count++].line = line;
+        banks->sites[banks->site_count++] = site;
     if (at < banks->site_count)
         banks->sites[at].count += count;
 }
@@ -155,9 +162,11 @@ Banks measure_banks(Cli *cli, const Options *options, const tg_kernel *kernel)
     arena_check(cli->arena, tg_kernel_get_info(kernel, &info));
     Trial trial = {.arena = cli->arena, .options = *options, .kernel = kernel, .name = info.name};
     trial.options.config.arch = info.arch;
-    if (cli_scope(cli, run_trial, &trial) != TG_OK)
-        return (Banks){.missing =
-                           arena_format(cli->arena, "the run in the simulator failed: %s", error_message())};
+    tg_status status = cli_scope(cli, run_trial, &trial);
+    const char *cure = status == TG_ERROR_INPUT && options->file ? "; --arg NAME=VALUE gives arguments" : "";
+    if (status != TG_OK)
+        return (Banks){.missing = arena_format(cli->arena, "the run in the simulator failed: %s%s",
+                                               error_message(), cure)};
     qsort(trial.banks.sites, (size_t)trial.banks.site_count, sizeof(ConflictSite), compare_sites);
     return trial.banks;
 }

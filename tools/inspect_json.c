@@ -6,7 +6,7 @@
 #include "tools/inspect.h"
 #include "tools/inspect_page.h"
 
-enum { REPORT_VERSION = 1 };
+enum { REPORT_VERSION = 1, LAST_CODE_POINT = 0x10FFFF };
 
 /* Bytes that are not UTF-8 become U+FFFD. With no "<" left, no text can end the page's script element. */
 static void add_string(Text *text, const char *string)
@@ -17,8 +17,10 @@ static void add_string(Text *text, const char *string)
     }
     text_add(text, "\"");
     for (const char *at = string; *at;) {
-        size_t length = *at & 0x80 ? mbrlen(at, strnlen(at, 4), &(mbstate_t){0}) : 1;
-        if (length > 4)
+        wchar_t code = 0;
+        size_t length = mbrtowc(&code, at, strnlen(at, 4), &(mbstate_t){0});
+        bool valid = length <= 4 && code <= LAST_CODE_POINT;
+        if (!valid)
             text_add(text, "\\ufffd");
         else if (*at == '\n' || *at == '"' || *at == '\\')
             text_format(text, "\\%c", *at == '\n' ? 'n' : *at);
@@ -26,7 +28,7 @@ static void add_string(Text *text, const char *string)
             text_format(text, "\\u%04x", *at);
         else
             text_append(text, at, length);
-        at += length > 4 ? 1 : length;
+        at += valid ? length : 1;
     }
     text_add(text, "\"");
 }
@@ -125,16 +127,19 @@ static void add_layouts(Text *text, const Report *report)
     text_add(text, "]");
 }
 
-static void add_banks(Text *text, const Banks *banks)
+static void add_banks(Text *text, const Banks *banks, const char *name)
 {
     if (!begin_part(text, "bank_conflicts", banks->missing))
         return;
     add_after(text, "\"sample\": ", banks->sample);
     text_format(text, ", \"accesses\": %" PRIu64 ", \"extra_passes\": %" PRIu64 ", \"sites\": [",
                 banks->accesses, banks->conflicts);
-    for (int i = 0; i < banks->site_count; i++)
-        text_format(text, "%s{\"line\": %d, \"extra_passes\": %" PRIu64 "}", i ? ", " : "",
-                    banks->sites[i].line, banks->sites[i].count);
+    for (int i = 0; i < banks->site_count; i++) {
+        const ConflictSite *site = &banks->sites[i];
+        add_after(text,
+                  i ? ",\n    {\"kernel\": " : "\n    {\"kernel\": ", *site->kernel ? site->kernel : name);
+        text_format(text, ", \"line\": %d, \"extra_passes\": %" PRIu64 "}", site->line, site->count);
+    }
     text_add(text, "]}");
 }
 
@@ -179,7 +184,7 @@ static void add_report(Text *text, const Report *report, bool with_listings)
     add_occupancy(text, report);
     add_regions(text, report);
     add_layouts(text, report);
-    add_banks(text, &report->banks);
+    add_banks(text, &report->banks, report->name);
     add_loop(text, "ptx_loop", &report->ptx_loop, NULL);
     add_loop(text, "sass_loop", &report->sass_loop, report->sass_missing);
     if (with_listings) {

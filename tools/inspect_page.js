@@ -1,7 +1,7 @@
 // Draws the page of `tilegen inspect --html`. Whatever the report holds goes in as text nodes, never as markup.
 "use strict";
 const report = JSON.parse(document.getElementById("report").textContent);
-const ROW = 0, COLUMN = 1, WARP = 32;
+const ROW = 0, COLUMN = 1, WARP = 32, SITES_SHOWN = 6;
 
 function fill(parent, node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -92,8 +92,9 @@ function showSummary() {
         "has no complaint");
   part("Bank conflicts", report.bank_conflicts, ({extra_passes, accesses, sample, sites}) =>
     `${extra_passes} extra passes in ${accesses} accesses by warps, simulated with ${sample}` +
-    sites.map(({line, extra_passes: count}) => `\n${count} at ` +
-      (line ? `line ${line}: ${report.source.split("\n")[line - 1].trim()}` : "no line of this kernel")).join(""));
+    sites.slice(0, SITES_SHOWN).map(({kernel, line, extra_passes: count}) => `\n${count} ` +
+      (line ? `at line ${line}: ${report.source.split("\n")[line - 1].trim()}` : `in ${kernel}`)).join("") +
+    (sites.length > SITES_SHOWN ? `\nand at ${sites.length - SITES_SHOWN} more lines` : ""));
 }
 
 // ---- Listings ----
@@ -243,7 +244,7 @@ function showSwizzle(view, region) {
 
 // ---- Registers ----
 
-// The [row, column] that an index moves to, and how many indices there are.
+// The [row, column] that an index moves to.
 function position(digits, index) {
   const at = [0, 0, 0];
   for (const [extent, axis, stride] of digits) {

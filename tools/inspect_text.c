@@ -3,7 +3,7 @@
 
 #include "tools/inspect.h"
 
-enum { WIDTH = 100, HEADING_WIDTH = 16, GROUP_WIDTH = 23 };
+enum { WIDTH = 100, HEADING_WIDTH = 16, GROUP_WIDTH = 23, SITES_SHOWN = 6 };
 
 const char *occupancy_limit(Arena *arena, const tg_occupancy *occupancy)
 {
@@ -21,7 +21,8 @@ const char *occupancy_limit(Arena *arena, const tg_occupancy *occupancy)
     return text.data;
 }
 
-const char *source_line(Arena *arena, const char *source, int line)
+/* Without its indent and its newline. */
+static const char *source_line(Arena *arena, const char *source, int line)
 {
     for (; line > 1 && *source; line--)
         source += strcspn(source, "\n") + (strchr(source, '\n') != NULL);
@@ -116,13 +117,16 @@ static void add_banks(Text *text, const Report *report)
     add_row(text, "Bank conflicts",
             "%" PRIu64 " extra passes in %" PRIu64 " accesses by warps, simulated with %s", banks->conflicts,
             banks->accesses, banks->sample);
-    for (const ConflictSite *site = banks->sites; site < banks->sites + banks->site_count; site++) {
+    for (int i = 0; i < min_int(banks->site_count, SITES_SHOWN); i++) {
+        const ConflictSite *site = &banks->sites[i];
         if (site->line)
             add_row(text, "", "%" PRIu64 " at line %d: %s", site->count, site->line,
                     source_line(text->arena, report->source, site->line));
         else
-            add_row(text, "", "%" PRIu64 " at no line of this kernel", site->count);
+            add_row(text, "", "%" PRIu64 " in %s", site->count, *site->kernel ? site->kernel : report->name);
     }
+    if (banks->site_count > SITES_SHOWN)
+        add_row(text, "", "and at %d more lines", banks->site_count - SITES_SHOWN);
 }
 
 static void add_loop(Text *text, const char *heading, const Loop *loop)

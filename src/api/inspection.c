@@ -195,7 +195,16 @@ static void assemble(Arena *arena, void *context)
     Assembly *assembly = context;
     tg_origin origin;
     assembly->request.source = ptx_module_as_cuda(arena, assembly->ptx, assembly->request.line_info).data;
-    arena_check(arena, compile_source(&assembly->request, &assembly->binary, &origin));
+    tg_status status = compile_source(&assembly->request, &assembly->binary, &origin);
+    if (status != TG_ERROR_COMPILE) {
+        arena_check(arena, status);
+        return;
+    }
+    const char *message = arena_format(arena, "%s", error_message());
+    assembly->request.stop_at_ptx = true;
+    if (compile_source(&assembly->request, &assembly->binary, &origin) == TG_OK)
+        message = ptx_module_complaints(arena, message, assembly->binary->entry.code).data;
+    arena_fail(arena, status, "%s", message);
 }
 
 tg_status tg_assemble(const char *ptx, const char *arch, int line_info,
@@ -210,8 +219,8 @@ tg_status tg_assemble(const char *ptx, const char *arch, int line_info,
     Arena arena = {0};
     tg_status status = arena_run(&arena, assemble, &assembly);
     arena_free(&arena);
-    RETURN_IF_FAILED(status);
-    take(user, assembly.binary->entry.code, assembly.binary->entry.code_size, assembly.binary->entry.log);
+    if (status == TG_OK)
+        take(user, assembly.binary->entry.code, assembly.binary->entry.code_size, assembly.binary->entry.log);
     binary_release(assembly.binary);
-    return TG_OK;
+    return status;
 }

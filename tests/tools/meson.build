@@ -27,3 +27,8 @@ foreach name : ['bad_input', 'bench', 'examples', 'export', 'files', 'run', 'upk
          depends: cli_needs, suite: 'gpu', timeout: 180)
   endif
 endforeach
+
+foreach name : ['Report', 'PtxFiles', 'Page']
+  test('cli-inspect-' + name.to_lower(), python, args: [files('test_inspect.py'), name], env: cli_environment,
+       depends: tilegen_cli, timeout: 300)
+endforeach

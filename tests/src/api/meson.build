@@ -37,3 +37,7 @@ if cc.has_header('cuda.h', args: cuda_include)
                       dependencies: tilegen_dep, link_with: standin_cuda)
   test('example-matmul', find_program(expect_output), args: ['4 5\n10 11', matmul], env: on_standin)
 endif
+
+cuda_headers = run_command('sh', '-c', 'printf %s "${CUDA_HOME:-/usr/local/cuda}/include"', check: true).stdout()
+test('api-inspection', executable('test_inspection', 'test_inspection.c', dependencies: support_dep,
+                                  c_args: ['-idirafter', cuda_headers]))

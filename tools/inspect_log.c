@@ -59,7 +59,8 @@ static void explain_notes(Arena *arena, Resources *resources, const char *log, c
         if (!said || (strstr(said, "function '") && !strstr(said, own)))
             continue;
         /* The line is one of NVRTC's own PTX, which nobody sees. */
-        const char *place = strstr(said, " in around line "), *rest_of_note = place ? strstr(place, " by ") : NULL;
+        const char *place = strstr(said, " in around line "),
+                   *rest_of_note = place ? strstr(place, " by ") : NULL;
         if (rest_of_note)
             said = arena_format(arena, "%.*s%s", (int)(place - said), said, rest_of_note);
         const Remark *known = meanings;

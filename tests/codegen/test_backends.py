@@ -62,49 +62,63 @@ class BackendTest(CommandTest):
         for case in cases:
             with self.subTest(case):
                 arch = f"--arch {case}" if DEVICE == "sim" else case.split(maxsplit=1)[1]
-                flags = [word + ".npy" * (word in ("a", "b", "bt", "c", "odd_a", "odd_b")) for word in arch.split()]
+                flags = [
+                    word + ".npy" * (word in ("a", "b", "bt", "c", "odd_a", "odd_b")) for word in arch.split()
+                ]
                 self.assert_same_bits(*flags, "--recipe", recipe, "-o", "d.npy", "--check")
 
 
 class Simt(BackendTest):
     def test_same_bits(self):
-        self.check_products("simt", [
-            "sm_75 a b --dtype f32 --alpha 0.3 -c c --beta 0.7",
-            "sm_80 odd_a odd_b --dtype f64 --tile 32x32x8",
-            "sm_120 a b --dtype f16 --trunc-bits 9 --tile 32x32x16",
-        ])
+        self.check_products(
+            "simt",
+            [
+                "sm_75 a b --dtype f32 --alpha 0.3 -c c --beta 0.7",
+                "sm_80 odd_a odd_b --dtype f64 --tile 32x32x8",
+                "sm_120 a b --dtype f16 --trunc-bits 9 --tile 32x32x16",
+            ],
+        )
 
 
 class Wmma(BackendTest):
     def test_same_bits(self):
-        self.check_products("wmma", [
-            "sm_75 a b --dtype f16",
-            "sm_80 odd_a odd_b --dtype bf16 --epilogue silu(acc)",
-            "sm_86 a bt --trans-b --dtype tf32",
-            "sm_80 a bt --trans-b --dtype i8",
-        ])
+        self.check_products(
+            "wmma",
+            [
+                "sm_75 a b --dtype f16",
+                "sm_80 odd_a odd_b --dtype bf16 --epilogue silu(acc)",
+                "sm_86 a bt --trans-b --dtype tf32",
+                "sm_80 a bt --trans-b --dtype i8",
+            ],
+        )
 
 
 class Mma(BackendTest):
     def test_same_bits(self):
-        self.check_products("mma", [
-            "sm_75 odd_a odd_b --dtype f16",
-            "sm_80 a b --dtype bf16 --epilogue gelu(acc+bias) --arg bias=bias.npy --split-k 2",
-            "sm_89 a bt --trans-b --dtype e4m3",
-            "sm_90 a b --dtype f64",
-            "sm_100 a bt --trans-b --dtype i8",
-        ])
+        self.check_products(
+            "mma",
+            [
+                "sm_75 odd_a odd_b --dtype f16",
+                "sm_80 a b --dtype bf16 --epilogue gelu(acc+bias) --arg bias=bias.npy --split-k 2",
+                "sm_89 a bt --trans-b --dtype e4m3",
+                "sm_90 a b --dtype f64",
+                "sm_100 a bt --trans-b --dtype i8",
+            ],
+        )
 
 
 class Wgmma(BackendTest):
     def test_same_bits(self):
-        self.check_products("wgmma", [
-            "sm_90a a b --dtype bf16 --tile 128x256x64 --cluster 2x1",
-            "sm_90a a bt --trans-b --dtype e4m3 --epilogue relu(acc)*bias --arg bias=bias.npy",
-            "sm_90a a b --dtype f16 --ping-pong --tile 64x128x64 -c c",
-            "sm_90a odd_a odd_b --dtype f16 --split-k 2",
-            "sm_90a a bt --trans-b --dtype tf32 --gated --epilogue silu(acc0)*acc1",
-        ])
+        self.check_products(
+            "wgmma",
+            [
+                "sm_90a a b --dtype bf16 --tile 128x256x64 --cluster 2x1",
+                "sm_90a a bt --trans-b --dtype e4m3 --epilogue relu(acc)*bias --arg bias=bias.npy",
+                "sm_90a a b --dtype f16 --ping-pong --tile 64x128x64 -c c",
+                "sm_90a odd_a odd_b --dtype f16 --split-k 2",
+                "sm_90a a bt --trans-b --dtype tf32 --gated --epilogue silu(acc0)*acc1",
+            ],
+        )
 
 
 class Examples(BackendTest):
@@ -133,30 +147,48 @@ class Examples(BackendTest):
 
 class EveryOp(BackendTest):
     def run_on(self, name, values):
-        x, y = (np.array(column, values.dtype) for column in zip(*itertools.product(values, repeat=2), strict=True))
+        x, y = (
+            np.array(column, values.dtype)
+            for column in zip(*itertools.product(values, repeat=2), strict=True)
+        )
         self.save(x=x, y=y)
         flags = f"-D T={name} --arg X=x.npy --arg Y=y.npy --arg s=-1 --arg rounds=6 --out Z=d.npy".split()
         (_, ours), *others = self.outputs(ROOT / "tests/codegen/every_op.tile", *flags)
         for backend, theirs in others:
             # Which NaN an op gives is the compiler's choice.
-            same = (ours == theirs) & (np.signbit(ours) == np.signbit(theirs)) | (ours != ours) & (theirs != theirs)
+            same = (ours == theirs) & (np.signbit(ours) == np.signbit(theirs)) | (ours != ours) & (
+                theirs != theirs
+            )
             self.assertEqual([(row, x[at], y[at]) for row, at in np.argwhere(~same)[:5]], [], backend)
         with np.errstate(all="ignore"):
-            for row, wanted in {0: x + y, 2: x * y, 4: x * y - 1, 9: x < y, 13: x + 1 > x, 23: y + 1, 24: x}.items():
+            for row, wanted in {
+                0: x + y,
+                2: x * y,
+                4: x * y - 1,
+                9: x < y,
+                13: x + 1 > x,
+                23: y + 1,
+                24: x,
+            }.items():
                 np.testing.assert_array_equal(ours[row], wanted, f"row {row}")
 
     def test_integers(self):
         for name, dtype in (("i32", "i4"), ("i64", "i8")):
             least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
             with self.subTest(name):
-                self.run_on(name, np.array([0, 1, -1, 7, -9, 31, 32, 63, 65, 2**24 + 1, most // 3, least, most], dtype))
+                self.run_on(
+                    name,
+                    np.array([0, 1, -1, 7, -9, 31, 32, 63, 65, 2**24 + 1, most // 3, least, most], dtype),
+                )
 
     def test_reals(self):
         for name, dtype in (("f32", "f4"), ("f64", "f8")):
             limits = np.finfo(dtype)
             edges = [limits.max, limits.tiny, -limits.smallest_subnormal, 1 + limits.eps, 1 - limits.eps]
             with self.subTest(name):
-                self.run_on(name, np.array([0, -0.0, 1, -2.5, 0.1, 3e9, np.inf, -np.inf, np.nan, *edges], dtype))
+                self.run_on(
+                    name, np.array([0, -0.0, 1, -2.5, 0.1, 3e9, np.inf, -np.inf, np.nan, *edges], dtype)
+                )
 
 
 @unittest.skipUnless(HAS_NVRTC, "no NVRTC")
@@ -183,7 +215,9 @@ class Assembly(BackendTest):
                         self.assert_like_loops(reports["ptx"]["sass_loop"], report["sass_loop"])
 
     def assert_like_loops(self, ours, theirs):
-        tensor = [[tally for tally in loop["mix"] if tally["group"] == "tensor core"] for loop in (ours, theirs)]
+        tensor = [
+            [tally for tally in loop["mix"] if tally["group"] == "tensor core"] for loop in (ours, theirs)
+        ]
         self.assertTrue(tensor[0])
         self.assertEqual(*tensor)
         self.assertLessEqual(theirs["instructions"], 1.05 * ours["instructions"] + 8)
@@ -209,7 +243,10 @@ class Llvm(BackendTest):
         self.assertEqual(first.stdout, second.stdout)
 
     def test_a_missing_or_wrong_library_is_named_with_the_cure(self):
-        for library, words in (("/none/libLLVM.so", "/none/libLLVM.so"), ("libm.so.6", "lacks LLVMGetVersion")):
+        for library, words in (
+            ("/none/libLLVM.so", "/none/libLLVM.so"),
+            ("libm.so.6", "lacks LLVMGetVersion"),
+        ):
             self.environment["TILEGEN_LLVM"] = library
             self.assert_refused(self.GEN, words, "install LLVM 19", status=1)
             self.assertIn("nvptx64", self.tilegen(*self.GEN, "--emit", "llvm").stdout)

@@ -23,7 +23,9 @@ CONSTANTS = {
 def compile_c(folder, source, *options):
     includes = "".join(f"#include <llvm-c/{name}.h>\n" for name in HEADERS) + '#include "runtime/llvm.h"\n'
     command = [*COMPILER, f"-I{ROOT}", f"-I{ROOT}/src", f"-I{folder}", *options, "-xc", "-"]
-    return subprocess.run(command, input=includes + source, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        command, input=includes + source, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
 
 
 def in_our_terms(declaration, headers):

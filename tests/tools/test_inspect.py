@@ -101,7 +101,8 @@ class Report(InspectTest):
         self.assertNotIn("not a multiple of 16 bytes", self.text(*flags, "-k", 4096))
 
     def test_the_sample_run_shrinks_the_epilogues_arguments_too(self):
-        flags = "--batch 3 -m 700 -n 1202 -k 515 --gated --epilogue acc0*acc1*r+b --arg r=f32[batch,m,1] --arg b=f16[n]"
+        flags = "--batch 3 -m 700 -n 1202 -k 515 --gated --epilogue acc0*acc1*r+b"
+        flags += " --arg r=f32[batch,m,1] --arg b=f16[n]"
         self.assertIn("batch 2", self.report(*flags.split())["bank_conflicts"]["sample"])
 
     def test_spills_are_explained(self):
@@ -112,7 +113,9 @@ class Report(InspectTest):
         self.write("k.tile", COLUMN)
         for backend in BACKENDS:
             conflicts = self.report("k.tile", "--backend", backend)["bank_conflicts"]
-            self.assertEqual(conflicts["sites"], [{"kernel": "tg_column", "line": 12, "extra_passes": 31}], backend)
+            self.assertEqual(
+                conflicts["sites"], [{"kernel": "tg_column", "line": 12, "extra_passes": 31}], backend
+            )
         self.assertIn("31 at line 12: let column", self.text("k.tile"))
         self.assertEqual(self.report("k.tile", "-D", "PADDING=1")["bank_conflicts"]["extra_passes"], 0)
 
@@ -132,7 +135,9 @@ class Report(InspectTest):
     def test_json_survives_any_file_name(self):
         name = b'caf\xc3\xa9 \xff"\\\t\xed\xa0\x80\xf7\xbf\xbf\xbf.tile'.decode(errors="surrogateescape")
         self.write(name, COLUMN)
-        self.assertEqual(self.report(name, "--no-run")["subject"], 'caf\u00e9 \ufffd"\\\t' + "\ufffd" * 7 + ".tile")
+        self.assertEqual(
+            self.report(name, "--no-run")["subject"], 'caf\u00e9 \ufffd"\\\t' + "\ufffd" * 7 + ".tile"
+        )
 
     def test_refusals(self):
         self.write("k.tile", COLUMN)
@@ -153,7 +158,9 @@ class PtxFiles(InspectTest):
         self.write("k.ptx", TWO_KERNELS)
         report = self.report("k.ptx", "--entry", "second")
         self.assertEqual((report["arch"], report["threads"], report["shared_bytes"]), ("sm_80", 128, 40000))
-        self.assertEqual((report["occupancy"]["blocks"], report["occupancy"]["limited_by"]), (4, "shared memory"))
+        self.assertEqual(
+            (report["occupancy"]["blocks"], report["occupancy"]["limited_by"]), (4, "shared memory")
+        )
         wanted = {"fma.rn.f32": 2, "st.shared.f32": 1, "bra": 2, "bra.uni": 2, "sub.s32": 1}
         self.assertEqual(mix(report["ptx_loop"]), wanted | {"setp.le.s32": 1, "setp.eq.s32": 1})
         first = self.report("k.ptx")
@@ -176,15 +183,23 @@ class PtxFiles(InspectTest):
         self.write("k.ptx", re.sub(r"\.(maxntid|minnctapersm)[ \d,]*", "", ptx))
         self.assertRegex(self.text("k.ptx"), r"\(C75\d\d\).*'setmaxnreg' ignored.*Give it .maxntid")
         accumulator = re.search(r"wgmma.mma_async\S* *{([^,]+),", ptx)[1]
-        self.write("k.ptx", ptx.replace("wgmma.commit_group", f"neg.f32 {accumulator}, {accumulator}; wgmma.commit_group"))
+        self.write(
+            "k.ptx",
+            ptx.replace("wgmma.commit_group", f"neg.f32 {accumulator}, {accumulator}; wgmma.commit_group"),
+        )
         self.assertRegex(self.text("k.ptx"), r"warpgroup.wait is injected by.*used with no wait before it")
 
     def test_cut_files_are_refused_or_read(self):
         for length in range(40, len(TWO_KERNELS), 61):
             self.write("k.ptx", TWO_KERNELS[:length])
             self.environment["TILEGEN_NVRTC"] = "/none"
-            done = subprocess.run([TILEGEN, "inspect", "k.ptx", "--entry", "second", "--html", "-"], cwd=self.folder,
-                                  env=self.environment, capture_output=True, timeout=20)
+            done = subprocess.run(
+                [TILEGEN, "inspect", "k.ptx", "--entry", "second", "--html", "-"],
+                cwd=self.folder,
+                env=self.environment,
+                capture_output=True,
+                timeout=20,
+            )
             self.assertEqual(done.returncode, 0 if "second" in TWO_KERNELS[:length] else 2, length)
 
 
@@ -194,7 +209,8 @@ class Page(InspectTest):
         const all = selector => [...document.querySelectorAll(selector)];
         const texts = selector => all(selector).map(node => node.textContent);
         const lineWith = (id, words) => all(`#${id} .linked`).find(line => line.textContent.includes(words));
-        const pick = (id, index) => { const menu = all(`#${id} select`)[0]; menu.selectedIndex = index; menu.onchange(); };
+        const pick = (id, index) =>
+            Object.assign(all(`#${id} select`)[0], {selectedIndex: index}).dispatchEvent(new Event("change"));
         const visible = line => line.offsetTop >= line.parentNode.scrollTop &&
                                 line.offsetTop < line.parentNode.scrollTop + line.parentNode.clientHeight;
     """
@@ -208,24 +224,35 @@ class Page(InspectTest):
             catch (error) {{ errors.push(error.stack); }}
             document.body.replaceChildren(JSON.stringify([errors, answer]));</script>"""
         self.write("probed.html", page.replace("<body>", "<body>" + watch, 1) + probe)
-        options = "--headless --no-sandbox --disable-gpu --disable-background-networking --window-size=1400,900"
+        options = (
+            "--headless --no-sandbox --disable-gpu --disable-background-networking --window-size=1400,900"
+        )
         self.environment.pop("MALLOC_PERTURB_", None)
-        done = self.call(BROWSER, *options.split(), f"--user-data-dir={self.folder}/profile", "--dump-dom",
-                         (self.folder / "probed.html").as_uri(), timeout=120)
+        done = self.call(
+            BROWSER,
+            *options.split(),
+            f"--user-data-dir={self.folder}/profile",
+            "--dump-dom",
+            (self.folder / "probed.html").as_uri(),
+            timeout=120,
+        )
         errors, answer = json.loads(html.unescape(re.search("<body>(.*)</body>", done.stdout, re.DOTALL)[1]))
         self.assertEqual(errors, [])
         return answer
 
     def test_lines_link_both_ways(self):
-        seen = self.in_browser(WGMMA, """
+        seen = self.in_browser(
+            WGMMA,
+            """
             lineWith("tile", "mma_async(").click();
             const forward = {ptx: texts("#ptx .chosen"), sass: texts("#sass .chosen"),
-                             shown: visible(all("#ptx .chosen")[0])};
+                             shown: visible(all("#ptx .chosen.loop")[0])};
             lineWith("ptx", "wgmma.wait_group.sync.aligned 1").click();
             const back = texts("#tile .chosen");
             lineWith("tile", "mma_wait(1)").click();
             all("#tile .listing")[0].dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowUp"}));
-            return {...forward, back, above: texts("#tile .chosen")};""")
+            return {...forward, back, above: texts("#tile .chosen")};""",
+        )
         self.assertEqual(sum("wgmma.mma_async" in line for line in seen["ptx"]), 4)
         self.assertEqual(any("HGMMA" in line for line in seen["sass"]), HAS_NVDISASM)
         self.assertTrue(seen["shown"])
@@ -233,11 +260,14 @@ class Page(InspectTest):
         self.assertIn("mma_async(", seen["above"][0])
 
     def test_pictures_agree_with_the_ptx_manual(self):
-        seen = self.in_browser([ROOT / "docs/examples/matmul.tile", "-D", "TILE_K=64"], """
+        seen = self.in_browser(
+            [ROOT / "docs/examples/matmul.tile", "-D", "TILE_K=64"],
+            """
             const sum = texts("#fragment title"), warps = texts("#warps title");
             pick("layouts", texts("#layouts option").findIndex(name => name.startsWith("first factor")));
             return {sum, warps, factor: texts("#fragment title"), swizzle: texts("#stored title"),
-                    map: texts("#shared title")};""")
+                    map: texts("#shared title")};""",
+        )
         for row in range(16):
             for column in range(8):
                 place, lane = f"row {row}, column {column}:", row % 8 * 4 + column // 2
@@ -246,31 +276,47 @@ class Page(InspectTest):
                 self.assertIn(f"{place} element {element} of thread {lane}, {lane + 64}", seen["factor"])
         for row in range(8):
             for chunk in range(8):
-                self.assertIn(f"row {row} from column {chunk * 8}: byte {row * 128 + (chunk ^ row) * 16}", seen["swizzle"])
+                self.assertIn(
+                    f"row {row} from column {chunk * 8}: byte {row * 128 + (chunk ^ row) * 16}",
+                    seen["swizzle"],
+                )
         self.assertIn("warp 3: rows 16 to 31, columns 8 to 15", seen["warps"])
         self.assertEqual(seen["map"], ["a: bytes 0 to 8191", "b: bytes 8192 to 16383"])
 
     def test_every_picture_of_each_recipe_draws(self):
         for recipe in ("simt", "wmma"):
-            counts = self.in_browser(["--arch", "sm_80", "--recipe", recipe, "--no-run", "--tile", "64x64x32"], """
+            counts = self.in_browser(
+                ["--arch", "sm_80", "--recipe", recipe, "--no-run", "--tile", "64x64x32"],
+                """
                 return ["layouts", "swizzle"].flatMap(id => all(`#${id} option`).map(
-                    (_, index) => (pick(id, index), all(`#${id} rect`).length)));""")
+                    (_, index) => (pick(id, index), all(`#${id} rect`).length)));""",
+            )
             self.assertGreater(len(counts), 3)
             self.assertGreater(min(counts), 1)
 
     def test_users_text_stays_text(self):
         name = "<img src=x onerror=alert(1)>.tile"
         self.write(name, COLUMN)
-        seen = self.in_browser([name], """return {title: document.title, source: texts("#tile .listing div"),
-            subject: texts("#subject"), foreign: all("img, [src], [href]").length};""")
-        wanted = {"title": "tg_column for sm_90a", "source": COLUMN.splitlines(), "subject": [name], "foreign": 0}
+        seen = self.in_browser(
+            [name],
+            """return {title: document.title, source: texts("#tile .listing div"),
+            subject: texts("#subject"), foreign: all("img, [src], [href]").length};""",
+        )
+        wanted = {
+            "title": "tg_column for sm_90a",
+            "source": COLUMN.splitlines(),
+            "subject": [name],
+            "foreign": 0,
+        }
         self.assertEqual(seen | {"title": re.sub(r"sm_\w+", "sm_90a", seen["title"])}, wanted)
 
     @unittest.skipUnless(HAS_NVDISASM, "no nvdisasm")
     def test_a_ptx_file_links_to_its_sass(self):
         self.write("k.ptx", TWO_KERNELS)
         script = 'lineWith("sass", "STG").click(); return texts("#ptx .chosen");'
-        self.assertEqual(self.in_browser(["k.ptx", "--entry", "second"], script), ["    st.global.f32 [%a], %x;"])
+        self.assertEqual(
+            self.in_browser(["k.ptx", "--entry", "second"], script), ["    st.global.f32 [%a], %x;"]
+        )
 
 
 if not re.search("^NVRTC +ok", DOCTOR, re.MULTILINE):

@@ -79,10 +79,9 @@ static Value lower_position(Lowering *l, Op op)
 {
     if (op == OP_CLUSTER_ROW || op == OP_CLUSTER_COLUMN)
         return cluster_position(l, op == OP_CLUSTER_ROW ? AXIS_ROW : AXIS_COLUMN);
-    if (l->program->signature.cluster_size > 1)
-        return emit_value(l, INS_CLUSTER_SPECIAL, TG_I32,
-                          op == OP_PROGRAM_INDEX ? "clusterid.x" : "nclusterid.x");
-    return emit_value(l, INS_SPECIAL, TG_I32, op == OP_PROGRAM_INDEX ? "ctaid.x" : "nctaid.x");
+    /* ptxas works %clusterid out in f32, which is not exact in a large grid. */
+    Value blocks = emit_value(l, INS_SPECIAL, TG_I32, op == OP_PROGRAM_INDEX ? "ctaid.x" : "nctaid.x");
+    return divide(l, OP_DIV, blocks, l->program->signature.cluster_size);
 }
 
 static Value lower_control(Lowering *l, Value value)

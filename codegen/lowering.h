@@ -84,7 +84,7 @@ typedef struct Lowering {
     Value shared_memory, lane, cluster_rank;
     Team team, block; /* the second is the whole block, once roles have begun */
     int barrier_count, role_warps;
-    Value pipes[IR_MAX_PIPES], async_accumulators[IR_MAX_ASYNC_VARIABLES];
+    Value pipes[IR_MAX_PIPES], async_accumulators[IR_MAX_ASYNC_TILES];
     int pipe_count, async_accumulator_count;
     int wmma_depth;
     bool reaches_peers, copies_in_background, sync_waits_for_copies, sync_fences_proxy;

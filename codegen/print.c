@@ -119,6 +119,14 @@ const char *print_file_name(const Printer *printer)
     return harmless(printer->text.arena, tiles->file ? tiles->file : tiles->name);
 }
 
+bool print_step_may_wrap(const Printer *printer, const Node *loop)
+{
+    int64_t end = INT32_MAX, step = INT32_MAX;
+    ir_is_integer_constant(printer->threads, loop->operands[1], &end);
+    ir_is_integer_constant(printer->threads, loop->operands[2], &step);
+    return end - 1 + step > INT32_MAX;
+}
+
 tg_type print_slot_type(const Signature *signature, const Slot *slot)
 {
     return slot->kind == SLOT_SCALAR ? signature->scalars[slot->index].type : TG_I64;

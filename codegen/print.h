@@ -26,6 +26,9 @@ const char *print_next_origin(Printer *printer, const Node *node);
 /* The tile IR's file name, safe between double quotes. */
 const char *print_file_name(const Printer *printer);
 
+/* Whether adding a loop's step could wrap its counter, which must then stop at the end instead. */
+bool print_step_may_wrap(const Printer *printer, const Node *loop);
+
 /* The thread-level type of a slot's value. */
 tg_type print_slot_type(const Signature *signature, const Slot *slot);
 

@@ -229,7 +229,11 @@ static void print_control(CudaPrinter *p, Value value)
         text_add(&p->base.text, "#pragma unroll 1\n");
         begin_statement(p);
         Value operands[] = {node->operands[0], node->operands[1], node->operands[2], value};
-        print_expression(p, "for (u32 $3 = $0; #3 < #1; $3 += $2) {\n", operands);
+        print_expression(p,
+                         print_step_may_wrap(&p->base, node)
+                             ? "for (u32 $3 = $0; #3 < #1; $3 += min((u32)$2, (u32)$1 - $3)) {\n"
+                             : "for (u32 $3 = $0; #3 < #1; $3 += $2) {\n",
+                         operands);
     } else if (node->op == OP_IF) {
         begin_statement(p);
         print_expression(p, "if ($0) {\n", node->operands);

@@ -264,8 +264,15 @@ static void close_loop(LlvmPrinter *p, Value loop)
     text_format(&p->metadata, "!%d = distinct !{!%d, !%d}\n", id, id, META_NO_UNROLL);
     put(p, "br label %%%s.latch", name);
     put_label(p, name, "latch");
-    put(p, "%%%s.next = add i32 %%%s, %s", name, name, operand(p, node_of(p, loop)->operands[2]));
-    put(p, "%%%s.more = icmp slt i32 %%%s.next, %s", name, name, operand(p, node_of(p, loop)->operands[1]));
+    const char *end = operand(p, node_of(p, loop)->operands[1]),
+               *step = operand(p, node_of(p, loop)->operands[2]);
+    put(p, "%%%s.next = add i32 %%%s, %s", name, name, step);
+    if (print_step_may_wrap(&p->base, node_of(p, loop))) {
+        put(p, "%%%s.left = sub i32 %s, %%%s", name, end, name);
+        put(p, "%%%s.more = icmp ugt i32 %%%s.left, %s", name, name, step);
+    } else {
+        put(p, "%%%s.more = icmp slt i32 %%%s.next, %s", name, name, end);
+    }
     put(p, "br i1 %%%s.more, label %%%s.loop, label %%%s.end, !llvm.loop !%d", name, name, name, id);
     put_label(p, name, "end");
 }

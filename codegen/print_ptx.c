@@ -157,7 +157,13 @@ static void print_control(PtxPrinter *p, Value value)
         p->has_else[p->depth] = true;
     } else {
         if (block->op == OP_FOR) {
-            put(p, "add.s32 %s, %s, %s;", name, name, operand(p, block->operands[2]));
+            const char *step = operand(p, block->operands[2]);
+            if (print_step_may_wrap(&p->base, block)) {
+                put(p, "sub.s32 stride, %s, %s;", operand(p, block->operands[1]), name);
+                put(p, "min.u32 stride, stride, %s;", step);
+                step = "stride";
+            }
+            put(p, "add.s32 %s, %s, %s;", name, name, step);
             put(p, "setp.lt.s32 more, %s, %s;", name, operand(p, block->operands[1]));
             put(p, "@more bra %s_loop;", name);
         }
@@ -170,6 +176,7 @@ static void print_registers(PtxPrinter *p)
 {
     static const tg_type types[] = {TG_BOOL, TG_I32, TG_I64, TG_F32, TG_F64};
     put(p, ".reg .pred more;");
+    put(p, ".reg .b32 stride;");
     for (int i = 0; i < COUNT_OF(types); i++) {
         for (Value value = 1; value < p->base.threads->node_count; value++) {
             if (!p->base.names[value] || node_of(p, value)->type.element != types[i])

@@ -251,16 +251,16 @@ static void verify_pipe(const Verifier *v, Value pipe)
 
 /* ---- Accumulators in flight ---- */
 
-/* For each variable that mma_async uses: how many later ones were issued, at the least, or AT_REST. */
+/* For each register tile that mma_async uses: how many later ones were issued, at the least, or AT_REST. */
 enum { AT_REST = 127, OLDEST = 8 };
 
 typedef struct Flight {
-    char age[IR_MAX_ASYNC_VARIABLES];
+    char age[IR_MAX_ASYNC_TILES];
 } Flight;
 
 typedef struct FlightWalk {
     int *slot; /* by Value, from 1 */
-    Value variables[IR_MAX_ASYNC_VARIABLES];
+    Value tiles[IR_MAX_ASYNC_TILES];
     int count;
     Flight **carried; /* by loop: the state at the end of its body */
     Flight now, other_path[IR_MAX_DEPTH + 1];
@@ -270,7 +270,7 @@ typedef struct FlightWalk {
 static bool merge(Flight *into, const Flight *from)
 {
     bool changed = false;
-    for (int i = 0; i < IR_MAX_ASYNC_VARIABLES; i++)
+    for (int i = 0; i < IR_MAX_ASYNC_TILES; i++)
         if (from->age[i] < into->age[i]) {
             into->age[i] = from->age[i];
             changed = true;
@@ -286,7 +286,9 @@ static void follow_op(const Verifier *v, FlightWalk *walk, Value value)
         bool only_layout =
             node->op == OP_IOTA || (i == 1 && ((node->op >= OP_BROADCAST && node->op <= OP_BROADCAST_B) ||
                                                (node->op >= OP_LOAD && node->op <= OP_LOAD_B)));
-        if (slot && walk->now.age[slot - 1] != AT_REST && !only_layout && node->op != OP_MMA_ASYNC)
+        bool can_change = node_of(v, node->operands[i])->op == OP_VAR;
+        if (slot && can_change && walk->now.age[slot - 1] != AT_REST && !only_layout &&
+            node->op != OP_MMA_ASYNC)
             refuse(v, value, "an mma_async may still be using '%s': put an mma_wait before this",
                    name_of(v, node->operands[i]));
     }
@@ -295,7 +297,7 @@ static void follow_op(const Verifier *v, FlightWalk *walk, Value value)
         if (node->op == OP_MMA_WAIT && *age >= constant_operand(v, value, 0))
             *age = AT_REST;
         else if (node->op == OP_MMA_ASYNC &&
-                 (walk->variables[i] == node->operands[0] || walk->variables[i] == node->operands[1]))
+                 (walk->tiles[i] == node->operands[0] || walk->tiles[i] == node->operands[1]))
             *age = 0;
         else if (node->op == OP_MMA_ASYNC && *age < OLDEST)
             ++*age;
@@ -305,10 +307,10 @@ static void follow_op(const Verifier *v, FlightWalk *walk, Value value)
 static void expect_rest(const Verifier *v, const FlightWalk *walk, Value block, bool all)
 {
     for (int i = 0; i < walk->count; i++)
-        if (walk->now.age[i] != AT_REST && (all || node_of(v, walk->variables[i])->block == block))
-            refuse(v, walk->variables[i],
+        if (walk->now.age[i] != AT_REST && (all || node_of(v, walk->tiles[i])->block == block))
+            refuse(v, walk->tiles[i],
                    "an mma_async may still be using '%s' when its block ends: add mma_wait 0",
-                   name_of(v, walk->variables[i]));
+                   name_of(v, walk->tiles[i]));
 }
 
 /* Returns whether a loop's body ended in a state that its start had not been checked for. */
@@ -353,12 +355,12 @@ static void verify_flights(const Verifier *v)
     for (Value value = 1; value < v->module->node_count; value++)
         for (int i = 0; i < 2 && node_of(v, value)->op == OP_MMA_ASYNC; i++) {
             Value operand = node_of(v, value)->operands[i];
-            if (node_of(v, operand)->op != OP_VAR || walk->slot[operand])
+            if (node_of(v, operand)->type.kind != KIND_REGISTERS || walk->slot[operand])
                 continue;
-            if (walk->count == IR_MAX_ASYNC_VARIABLES)
-                refuse(v, value, "mma_async may use at most %d variables in a kernel",
-                       IR_MAX_ASYNC_VARIABLES);
-            walk->variables[walk->count++] = operand;
+            if (walk->count == IR_MAX_ASYNC_TILES)
+                refuse(v, value, "mma_async may use at most %d register tiles in a kernel",
+                       IR_MAX_ASYNC_TILES);
+            walk->tiles[walk->count++] = operand;
             walk->slot[operand] = walk->count;
         }
     while (walk->count && follow_flights(v, walk))

@@ -30,7 +30,7 @@ static bool is_pointless(const Search *search)
          search->request->product.k < 4 * (int64_t)c->split_k * c->tile_k))
         return true;
     if (!given->stream_k && c->stream_k == TG_ON &&
-        (c->swap == TG_ON || c->ping_pong == TG_ON || c->split_k > 1 ||
+        (c->swap == TG_ON || c->ping_pong == TG_ON || c->split_k > 1 || given->split_k ||
          search->request->product.k < 32 * (int64_t)c->tile_k))
         return true;
     if (cluster > 2 && !(given->cluster_m && given->cluster_n) && given->cluster_m < 3 &&
@@ -155,8 +155,11 @@ static void try_automatic_recipes(Search *search)
     const Request *request = search->request;
     const Product *product = &request->product;
     tg_type type = product->dtype;
+    int least_chunk = type == TG_I8           ? 16
+                      : type_bytes(type) == 1 ? 32
+                                              : 8; /* of any tensor-core instruction */
     if (!target_has_tensor_cores_for(request->card.target, type) ||
-        (type == TG_I8 && product->narrowing && product->chunk < 16)) {
+        (product->narrowing && product->chunk < least_chunk)) {
         try_recipe(search, TG_RECIPE_SIMT);
         return;
     }

@@ -1,8 +1,16 @@
 /* Enumerate, filter, score. */
+#include <math.h>
+
 #include "choice/candidates.h"
 #include "choice/cost.h"
 
-enum { MOST_SPANS = 12, MOST_PARTIAL_BYTES = 64 << 20, REASONS_SHOWN = 4, MOST_TUNING_CANDIDATES = 96 };
+enum {
+    MOST_KERNELS = 12,
+    MOST_SPANS = 12,
+    MOST_PARTIAL_BYTES = 64 << 20,
+    REASONS_SHOWN = 4,
+    MOST_TUNING_CANDIDATES = 96
+};
 
 /* A range of m is cut at these, and each part gets the best schedule for its largest m. */
 static const int64_t span_ends[MOST_SPANS - 1] = {16, 32, 64, 128, 256, 384, 512, 768, 1024, 2048, 4096};
@@ -193,6 +201,48 @@ static int find_or_add(Arena *arena, Choice *choice, const Scored *scored)
     return index;
 }
 
+/* Counts generously: two strategies may share a finishing kernel. */
+static int count_kernels(const Choice *choice)
+{
+    int count = 0;
+    bool repacks[2] = {false, false};
+    for (const Strategy *strategy = choice->strategies;
+         strategy < choice->strategies + choice->strategy_count; strategy++) {
+        count += strategy->step_count - strategy->main_step;
+        for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++)
+            repacks[matrix] |= strategy->repacks[matrix];
+    }
+    return count + repacks[MATRIX_A] + repacks[MATRIX_B];
+}
+
+static void list_spans(Arena *arena, const Chooser *chooser, Choice *choice)
+{
+    choice->strategy_count = choice->span_count = 0;
+    for (int i = 0; i < chooser->ranking_count; i++) {
+        int strategy = find_or_add(arena, choice, &chooser->rankings[i].best[0]);
+        choice->span_count +=
+            choice->span_count == 0 || choice->spans[choice->span_count - 1].strategy != strategy;
+        choice->spans[choice->span_count - 1] = (Span){chooser->rankings[i].m, strategy};
+    }
+}
+
+/* Drops the cut that is missed least. The part below it then runs the schedule of the part above. */
+static void join_two_spans(Chooser *chooser)
+{
+    int dropped = 0;
+    double least_loss = INFINITY;
+    for (int i = 0; i + 1 < chooser->ranking_count; i++) {
+        const Ranking *ranking = &chooser->rankings[i];
+        double loss = estimate_cost(chooser->request, &ranking[1].best->schedule, ranking->m).microseconds /
+                      ranking->best->estimate.microseconds;
+        dropped = loss < least_loss ? i : dropped;
+        least_loss = fmin(loss, least_loss);
+    }
+    chooser->ranking_count--;
+    memmove(&chooser->rankings[dropped], &chooser->rankings[dropped + 1],
+            (size_t)(chooser->ranking_count - dropped) * sizeof(Ranking));
+}
+
 Choice strategy_choose(Arena *arena, const Request *request, int64_t min_m, int64_t max_m)
 {
     const Product *product = &request->product;
@@ -211,12 +261,9 @@ Choice strategy_choose(Arena *arena, const Request *request, int64_t min_m, int6
 
     Choice choice = {.strategies = ARENA_NEW(arena, Strategy, MOST_SPANS),
                      .spans = ARENA_NEW(arena, Span, MOST_SPANS)};
-    for (int i = 0; i < chooser.ranking_count; i++) {
-        int strategy = find_or_add(arena, &choice, &chooser.rankings[i].best[0]);
-        choice.span_count +=
-            choice.span_count == 0 || choice.spans[choice.span_count - 1].strategy != strategy;
-        choice.spans[choice.span_count - 1] = (Span){chooser.rankings[i].m, strategy};
-    }
+    for (list_spans(arena, &chooser, &choice); count_kernels(&choice) > MOST_KERNELS;
+         list_spans(arena, &chooser, &choice))
+        join_two_spans(&chooser);
     choice.reasons = explain(arena, request, &chooser.rankings[chooser.ranking_count - 1]);
     return choice;
 }

@@ -89,10 +89,12 @@ static double thread_registers(const Model *model)
     double fragments = c->recipe == TG_RECIPE_SIMT ? (rows / 4 + columns / 8) * fmax(model->size / 4, 1)
                                                    : (rows + columns) * s->step * model->size / 128;
     double registers = 32 + s->accumulator_registers;
+    /* Any epilogue but a cast and a TMA store needs room for a slice's inputs and addresses. */
+    bool plain = s->exit == EXIT_TMA && !model->request->epilogue && !model->product->adds_c;
+    bool wide_expression = model->request->epilogue && model->size == 8;
+    double finishing =
+        plain ? 0 : (wide_expression ? 128.0 : 72.0) + (s->accumulator_registers >> s->has_partial_sum);
     if (model->wgmma) {
-        /* Any epilogue but a cast and a TMA store needs room for a slice's inputs and addresses. */
-        bool plain = s->exit == EXIT_TMA && !model->request->epilogue && !model->product->adds_c;
-        double finishing = plain ? 0 : 72.0 + (s->accumulator_registers >> s->has_partial_sum);
         int row_blocks = (s->swapped ? c->tile_n : c->tile_m) / (16 * c->warps_m);
         return fmax(registers + (model->product->narrowing ? 24 : 0) + (row_blocks > 1 || s->wave ? 8 : 0),
                     finishing);
@@ -107,8 +109,8 @@ static double thread_registers(const Model *model)
             s->operands[matrix].transposed == (matrix == MATRIX_A))
             registers += 2 * fragments;
     }
-    return registers +
-           fragments * (c->frag_depth + (model->product->dtype == TG_TF32) + 2 * emulates_fp8(model));
+    registers += fragments * (c->frag_depth + (model->product->dtype == TG_TF32) + 2 * emulates_fp8(model));
+    return wide_expression ? fmax(registers, finishing) : registers;
 }
 
 static double blocks_per_sm(const Model *model)
@@ -201,7 +203,7 @@ static double epilogue_cycles(const Model *model)
     const Product *product = model->product;
     double elements = fmin(model->c->tile_m, round_up((int64_t)model->m, 8)) * s->width;
     bool writes_sums = model->c->split_k > 1;
-    double bytes = writes_sums ? 4 : type_bytes(product->out_dtype) * (1 + product->adds_c);
+    double bytes = writes_sums ? 4 : type_bytes(product->out_dtype);
     double slices = ceil((double)model->c->tile_m / s->slice[0]) * ceil((double)s->width / s->slice[1]);
     double rate = s->exit == EXIT_TMA ? strip_bytes(&s->staging) / 2
                   : writes_sums       ? STORE_BYTES
@@ -210,6 +212,11 @@ static double epilogue_cycles(const Model *model)
     double cycles = 300 + elements * bytes / rate + slices * BLOCK_BARRIER;
     if (model->request->epilogue)
         cycles += model->c->tile_m * s->width * 16.0 / 128;
+    /* Threads read side inputs in the accumulator's layout: in pairs along its rows, and singly across them.
+     */
+    for (int i = -1; i < product->arg_count; i++)
+        if (i < 0 ? product->adds_c : product->args[i].by_row && product->args[i].by_column)
+            cycles += elements / (s->swapped == (i < 0 && product->transposed[MATRIX_C]) ? 16 : 4);
     return s->reduction == REDUCE_IN_CLUSTER ? cycles + 2 * CLUSTER_BARRIER : cycles;
 }
 
@@ -290,6 +297,10 @@ Estimate estimate_cost(const Request *request, const Schedule *schedule, int64_t
         estimate.limit = "DRAM bandwidth";
     /* The lesser of the two is never hidden entirely. */
     cycles = fmax(cycles, memory) + 0.1 * fmin(cycles, memory);
+    /* An expression is unrolled over a thread's sums, and compile time grows with them. */
+    if (request->epilogue &&
+        schedule->accumulator_registers >> (product->gated + schedule->has_partial_sum) > 128)
+        cycles *= 1.05;
     if (thread_registers(&model) >
         (model.wgmma ? (schedule->threads > 384 ? 152 : 240) : fmin(240, 65536.0 / schedule->threads))) {
         cycles *= 10;

@@ -3,60 +3,86 @@
 
 enum { STORES_IN_ROUND = 8 };
 
-static Value load_like(Recipe *r, Value view, Value like, const char *name)
+/* A part of a tile of D: its sums (two tiles if gated), its place, and the inputs that its epilogue reads. */
+typedef struct Slice {
+    Value sums[2];
+    Value matrix, row, column;
+    bool has_inputs;
+    Value c[2], args[PRODUCT_MAX_ARGS];
+} Slice;
+
+static bool uses(const Recipe *r, int name)
 {
-    return ir_cast(r->b, ir_name(r->b, IR(r->b, OP_LOAD, view, like), name), epilogue_type(r->request));
+    return r->epilogue ? epilogue_uses(r->epilogue, name) : name == 0;
 }
 
-static Value scale_and_add_c(Recipe *r, Value sum, Value matrix, Value row, Value column)
+static Value load_arg(Recipe *r, const Slice *slice, int index)
 {
     Builder *b = r->b;
-    Type tile = ir_type(b, sum);
+    const ArgFacts *facts = &r->product->args[index];
+    if (facts->type == TG_TYPE_DEFAULT)
+        return r->args[index];
+    Type type = ir_type(b, slice->sums[0]);
+    Value zero = ir_int(b, 0);
+    Value view = matrix_tile(r, r->args[index], false, slice->matrix, facts->by_row ? slice->row : zero,
+                             facts->by_column ? slice->column : zero, facts->by_row ? type.shape[0] : 1,
+                             facts->by_column ? type.shape[1] : 1);
+    return ir_name(b, IR(b, OP_LOAD, view, slice->sums[0]),
+                   arena_format(b->arena, "%s_part", r->request->arg_names[index]));
+}
+
+static void load_inputs(Recipe *r, Slice *slice)
+{
+    Builder *b = r->b;
+    const Product *product = r->product;
+    Type type = ir_type(b, slice->sums[0]);
+    bool adds_c = r->beta && (!product->narrowing || product->empty_sum); /* a narrow sum started as C */
+    for (int half = 0; adds_c && half <= product->gated; half++) {
+        if (!uses(r, half))
+            continue;
+        Value column = half ? IR(b, OP_ADD, slice->column, r->width) : slice->column;
+        Value view = matrix_tile(r, r->matrices[MATRIX_C], r->transposed[MATRIX_C], slice->matrix, slice->row,
+                                 column, type.shape[0], type.shape[1]);
+        slice->c[half] = ir_name(b, IR(b, OP_LOAD, view, slice->sums[0]), "c");
+    }
+    for (int i = 0; i < product->arg_count; i++)
+        if (uses(r, 1 + product->gated + i))
+            slice->args[i] = load_arg(r, slice, i);
+    slice->has_inputs = true;
+}
+
+static Value scale_and_add(Recipe *r, Value sum, Value c)
+{
+    Builder *b = r->b;
     tg_type type = epilogue_type(r->request);
     Value value = ir_cast(b, sum, type);
     if (r->alpha)
         value = IR(b, OP_MUL, value, r->alpha);
-    if (!r->beta || (r->product->narrowing && !r->product->empty_sum))
+    if (!c)
         return value;
-    Value view = matrix_tile(r, r->matrices[MATRIX_C], r->transposed[MATRIX_C], matrix, row, column,
-                             tile.shape[0], tile.shape[1]);
-    Value c = load_like(r, view, sum, "c");
+    c = ir_cast(b, c, type);
     if (r->product->empty_sum)
         return IR(b, OP_MUL, c, r->beta);
     return type == TG_I32 ? IR(b, OP_ADD, IR(b, OP_MUL, c, r->beta), value)
                           : IR(b, OP_FMA, c, r->beta, value);
 }
 
-static Value load_arg(Recipe *r, int index, Value like, Value matrix, Value row, Value column)
-{
-    const ArgFacts *facts = &r->product->args[index];
-    if (facts->type == TG_TYPE_DEFAULT)
-        return r->args[index];
-    Type type = ir_type(r->b, like);
-    Value zero = ir_int(r->b, 0);
-    Value view = matrix_tile(r, r->args[index], false, matrix, facts->by_row ? row : zero,
-                             facts->by_column ? column : zero, facts->by_row ? type.shape[0] : 1,
-                             facts->by_column ? type.shape[1] : 1);
-    return load_like(r, view, like, arena_format(r->b->arena, "%s_part", r->request->arg_names[index]));
-}
-
-static Value finish_values(Recipe *r, const Value *sums, Value matrix, Value row, Value column)
+static Value finish_values(Recipe *r, Slice *slice)
 {
     Builder *b = r->b;
+    tg_type type = epilogue_type(r->request);
     Value values[2 + PRODUCT_MAX_ARGS] = {0};
     int halves = 1 + r->product->gated;
+    if (!slice->has_inputs)
+        load_inputs(r, slice);
     for (int half = 0; half < halves; half++)
-        if (!r->epilogue || epilogue_uses(r->epilogue, half))
-            values[half] =
-                scale_and_add_c(r, sums[half], matrix, row, half ? IR(b, OP_ADD, column, r->width) : column);
-    Value result = values[0];
-    if (r->epilogue) {
-        for (int i = 0; i < r->product->arg_count; i++)
-            if (epilogue_uses(r->epilogue, halves + i))
-                values[halves + i] = load_arg(r, i, sums[0], matrix, row, column);
-        result =
-            IR(b, OP_BROADCAST, epilogue_build(b, r->epilogue, values, epilogue_type(r->request)), sums[0]);
-    }
+        values[half] = scale_and_add(r, slice->sums[half], slice->c[half]);
+    for (int i = 0; i < r->product->arg_count; i++)
+        if (slice->args[i])
+            values[halves + i] = ir_cast(b, slice->args[i], type);
+    Value result = r->epilogue
+                       ? IR(b, OP_BROADCAST, epilogue_build(b, r->epilogue, values, type), slice->sums[0])
+                       : values[0];
     return ir_name(b, ir_cast(b, result, r->product->out_dtype), "result");
 }
 
@@ -76,7 +102,8 @@ void finish_and_store(Recipe *r, const Value *sums, Value matrix, Value row, Val
 {
     Type type = ir_type(r->b, sums[0]);
     int held = layout_registers(type.layout, AXIS_ROW) * layout_registers(type.layout, AXIS_COLUMN);
-    Value values = finish_values(r, sums, matrix, row, column);
+    Value values = finish_values(
+        r, &(Slice){.sums = {sums[0], sums[1]}, .matrix = matrix, .row = row, .column = column});
     /* Threads with no elements of their own mirror others, and read inputs that D may be about to replace. */
     if (held * ir_team_threads(r->b) > type.shape[0] * type.shape[1] && (r->beta || r->product->arg_count))
         IR0(r->b, OP_SYNC);
@@ -145,37 +172,51 @@ static void copy_out_by_threads(Recipe *r, Value buffer, Value matrix, Value row
 }
 
 /* With two buffers, one barrier both publishes this slice and frees the buffer of the next. */
-static void write_slice(Recipe *r, Value *sums, const Work *work, Value team, int index, Value row,
-                        Value column)
+static void write_slice(Recipe *r, Slice *slice, Value part, Value team, int index)
 {
     Builder *b = r->b;
     Exit exit = r->schedule->exit;
-    bool is_partial = r->schedule->reduction == REDUCE_IN_WORKSPACE;
-    Type type = ir_type(b, sums[0]);
+    Type type = ir_type(b, slice->sums[0]);
+    Value matrix = slice->matrix, row = slice->row, column = slice->column;
+    for (int half = 0; exit == EXIT_AS_SUMS && half <= r->product->gated; half++)
+        slice->sums[half] = sums_in_rows(r, slice->sums[half], team);
+    if (r->schedule->reduction == REDUCE_IN_WORKSPACE) {
+        for (int half = 0; half <= r->product->gated; half++)
+            IR(b, OP_STORE, partial_tile(r, part, half, matrix, row, column, type.shape[0], type.shape[1]),
+               slice->sums[half]);
+    } else if (exit == EXIT_AS_SUMS) {
+        finish_and_store(r, slice->sums, matrix, row, column);
+    } else if (exit == EXIT_DIRECT) {
+        store_output(r, finish_values(r, slice), matrix, row, column);
+    } else {
+        Value values = finish_values(r, slice),
+              buffer = staging_buffer(r, team, index, type.shape[0], type.shape[1]);
+        IR(b, OP_STORE, buffer, values);
+        if (exit == EXIT_TMA)
+            IR(b, OP_COPY_WAIT, ir_int(b, 0));
+        IR0(b, OP_SYNC);
+        if (exit == EXIT_TMA)
+            IR(b, OP_COPY, output_tile(r, values, matrix, row, column), buffer);
+        else
+            copy_out_by_threads(r, buffer, matrix, row, column);
+    }
+}
+
+static Slice cut_slice(Recipe *r, Value total, const Work *work, int index)
+{
+    Builder *b = r->b;
+    const Schedule *s = r->schedule;
+    int across = (int)ceil_div(s->width, s->slice[1]), top = index / across * s->slice[0],
+        left = index % across * s->slice[1];
+    int rows = min_int(s->slice[0], r->config->tile_m - top), columns = min_int(s->slice[1], s->width - left);
+    Slice slice = {.matrix = work->matrix, .row = ir_add_int(b, work->row, top)};
+    slice.column = ir_add_int(b, work->column, left);
     for (int half = 0; half <= r->product->gated; half++) {
-        if (exit == EXIT_AS_SUMS)
-            sums[half] = sums_in_rows(r, sums[half], team);
-        if (is_partial)
-            IR(b, OP_STORE,
-               partial_tile(r, work->part, half, work->matrix, row, column, type.shape[0], type.shape[1]),
-               sums[half]);
+        int at = half * s->width + left;
+        slice.sums[half] = s->swapped ? IR(b, OP_TRANSPOSE, slice_at(r, total, at, top, columns, rows))
+                                      : slice_at(r, total, top, at, rows, columns);
     }
-    if (is_partial)
-        return;
-    if (exit == EXIT_DIRECT || exit == EXIT_AS_SUMS) {
-        finish_and_store(r, sums, work->matrix, row, column);
-        return;
-    }
-    Value values = finish_values(r, sums, work->matrix, row, column);
-    Value buffer = staging_buffer(r, team, index, type.shape[0], type.shape[1]);
-    IR(b, OP_STORE, buffer, values);
-    if (exit == EXIT_TMA)
-        IR(b, OP_COPY_WAIT, ir_int(b, 0));
-    IR0(b, OP_SYNC);
-    if (exit == EXIT_TMA)
-        IR(b, OP_COPY, output_tile(r, values, work->matrix, row, column), buffer);
-    else
-        copy_out_by_threads(r, buffer, work->matrix, row, column);
+    return slice;
 }
 
 /* Always in the order of the ranks, so that results repeat. */
@@ -222,8 +263,7 @@ void write_tile(Recipe *r, Value total, const Work *work, Value team)
         reduce_in_cluster(r, oriented(r, total, s->swapped), work);
         return;
     }
-    int tile_m = r->config->tile_m, index = 0;
-    int64_t count = ceil_div(tile_m, s->slice[0]) * ceil_div(s->width, s->slice[1]);
+    int count = (int)(ceil_div(r->config->tile_m, s->slice[0]) * ceil_div(s->width, s->slice[1]));
     b->note = "Finish the tile a slice at a time.";
     /* The first buffer was last used by the stages, or by the last slice of the tile before. */
     if ((s->exit == EXIT_STAGED || s->exit == EXIT_TMA) &&
@@ -232,16 +272,15 @@ void write_tile(Recipe *r, Value total, const Work *work, Value team)
             IR(b, OP_COPY_WAIT, ir_int(b, 0));
         IR0(b, OP_SYNC);
     }
-    for (int top = 0; top < tile_m; top += s->slice[0])
-        for (int left = 0; left < s->width; left += s->slice[1]) {
-            int rows = min_int(s->slice[0], tile_m - top), columns = min_int(s->slice[1], s->width - left);
-            Value sums[2] = {0};
-            for (int half = 0; half <= r->product->gated; half++) {
-                int at = half * s->width + left;
-                sums[half] = s->swapped ? IR(b, OP_TRANSPOSE, slice_at(r, total, at, top, columns, rows))
-                                        : slice_at(r, total, top, at, rows, columns);
-            }
-            Value row = ir_add_int(b, work->row, top);
-            write_slice(r, sums, work, team, index++, row, ir_add_int(b, work->column, left));
+    Slice ahead = {0};
+    for (int index = 0; index < count; index++) {
+        Slice slice = ahead.has_inputs ? ahead : cut_slice(r, total, work, index);
+        if (s->reads_ahead && index == 0)
+            load_inputs(r, &slice);
+        if (s->reads_ahead && index + 1 < count) {
+            ahead = cut_slice(r, total, work, index + 1);
+            load_inputs(r, &ahead);
         }
+        write_slice(r, &slice, work->part, team, index);
+    }
 }

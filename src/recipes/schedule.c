@@ -314,11 +314,13 @@ static void resolve_exit(const Resolver *r)
     bool whole_chunks = schedule_output_run(product) * size == 16;
     /* Four lanes write two neighbours each, which fills a 32-byte sector only with 32-bit elements. */
     bool direct_is_dense = size >= 4 || c->recipe == TG_RECIPE_SIMT || c->tile_m * s->width <= 2048;
-    s->exit = c->recipe == TG_RECIPE_WMMA || s->reduction == REDUCE_IN_CLUSTER ? EXIT_AS_SUMS
-              : s->reduction == REDUCE_IN_WORKSPACE                            ? EXIT_DIRECT
-              : wgmma && whole_chunks && c->tile_m * s->width > 2048           ? EXIT_TMA
-              : direct_is_dense                                                ? EXIT_DIRECT
-                                                                               : EXIT_STAGED;
+    /* Functions in f64 are long, and in registers ptxas would work on every slice at once and spill. */
+    bool long_epilogue = r->request->epilogue && product->dtype == TG_F64;
+    s->exit = c->recipe == TG_RECIPE_WMMA || long_epilogue || s->reduction == REDUCE_IN_CLUSTER ? EXIT_AS_SUMS
+              : s->reduction == REDUCE_IN_WORKSPACE                                             ? EXIT_DIRECT
+              : wgmma && whole_chunks && c->tile_m * s->width > 2048                            ? EXIT_TMA
+              : direct_is_dense                                                                 ? EXIT_DIRECT
+                                                                                                : EXIT_STAGED;
     for (int axis = 0; axis < 2; axis++) {
         int period = r->period[axis];
 
@@ -344,6 +346,11 @@ static void resolve_exit(const Resolver *r)
     }
     if (s->exit == EXIT_DIRECT)
         s->staging_buffers = 0;
+    int input_bytes = product->adds_c * type_bytes(product->c_dtype) << product->gated;
+    for (int i = 0; i < product->arg_count; i++)
+        input_bytes += product->args[i].by_column * type_bytes(product->args[i].type);
+    s->reads_ahead =
+        s->exit == EXIT_TMA && input_bytes > 0 && input_bytes <= 4 && s->accumulator_registers <= 128;
 }
 
 static bool resolve_stages(const Resolver *r)

@@ -40,7 +40,8 @@ typedef struct Schedule {
     SharedTile operands[2];
 
     Exit exit;
-    int slice[2]; /* rows and columns of D that are finished at a time */
+    int slice[2];     /* rows and columns of D that are finished at a time */
+    bool reads_ahead; /* the epilogue's inputs are loaded a slice early, to hide their latency */
     SharedTile staging;
     int staging_buffers;
     bool stages_c; /* a narrow accumulator gets its first value through shared memory */

@@ -1,4 +1,4 @@
-/* Casts and divisions, which lowering spells out for itself, against the host's. */
+/* Casts, divisions and loop counters, which lowering spells out for itself, against the host's. */
 #include <math.h>
 #include <stdio.h>
 
@@ -9,16 +9,21 @@ enum { COUNT = 4096 };
 
 static _Alignas(16) char inputs[COUNT * 8], outputs[COUNT * 8];
 
-static void run_map(const char *arch, tg_type from, tg_type to, const char *expression)
+static tg_backend backend;
+
+static void run_program(const char *arch, tg_type from, tg_type to, const char *statements,
+                        const char *expression)
 {
     char text[512];
-    snprintf(text, sizeof text,
-             "tilegen 1\nkernel map\ntensor X: %s[%d]\ntensor Y: %s[%d]\nlaunch warps 1\ngrid %d\n"
-             "let at = program_index() * 128\nlet x = load(X[at +: 128], row_layout(1, 128, 4))\nstore(Y[at "
-             "+: 128], %s(%s))\n",
-             type_name(from), COUNT, type_name(to), COUNT, COUNT / 128, type_name(to), expression);
+    snprintf(
+        text, sizeof text,
+        "tilegen 1\nkernel map\ntensor X: %s[%d]\ntensor Y: %s[%d]\nlaunch warps 1\ngrid %d\n"
+        "let at = program_index() * 128\nlet x = load(X[at +: 128], row_layout(1, 128, 4))\n%s\nstore(Y[at "
+        "+: 128], %s(%s))\n",
+        type_name(from), COUNT, type_name(to), COUNT, COUNT / 128, statements, type_name(to), expression);
     tg_config config = tg_config_init();
     config.arch = arch;
+    config.backend = backend;
     assert_ok(tg_sim_create(&config.sim, NULL));
     tg_kernel *kernel;
     assert_ok(tg_kernel_from_tile(&kernel, text, "map.tile", NULL, 0, &config));
@@ -63,7 +68,7 @@ static void every_cast_rounds_once(void **state)
                 element_store(from, inputs, i, hard_value(i));
         for (int pair = 0; pair < COUNT_OF(targets) * TG_I32; pair++) {
             tg_type to = (tg_type)(TG_F16 + pair % TG_I32);
-            run_map(targets[pair / TG_I32], from, to, "x");
+            run_program(targets[pair / TG_I32], from, to, "", "x");
             for (int i = 0; i < COUNT; i++) {
                 double given = element_round(from, element_load(from, inputs, i)),
                        got = element_load(to, outputs, i);
@@ -92,16 +97,32 @@ static void division_by_a_constant_rounds_towards_zero(void **state)
         memcpy(inputs, dividends, sizeof dividends);
         char expression[32];
         snprintf(expression, sizeof expression, "x %c %d", d % 2 ? '%' : '/', divisor);
-        run_map("sm_80", TG_I32, TG_I32, expression);
+        run_program("sm_80", TG_I32, TG_I32, "", expression);
         for (int i = 0; i < COUNT; i++)
             assert_int_equal((int32_t)element_load(TG_I32, outputs, i),
                              d % 2 ? dividends[i] % divisor : dividends[i] / divisor);
     }
 }
 
+static void a_loop_s_counter_does_not_wrap(void **state)
+{
+    (void)state;
+    char description[256];
+    tg_backend last =
+        tg_probe(TG_LLVM, description, sizeof description) == TG_OK ? TG_BACKEND_LLVM : TG_BACKEND_CUDA;
+    for (backend = TG_BACKEND_PTX; backend <= last; backend++) {
+        run_program("sm_80", TG_I32, TG_I32,
+                    "var rounds = 0\nfor i in program_index()..2100000000 step 1000000000 { rounds += 1 }",
+                    "x * 0 + rounds");
+        assert_int_equal(element_load(TG_I32, outputs, COUNT - 1), 3);
+    }
+    backend = TG_BACKEND_PTX;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(every_cast_rounds_once),
+                                       cmocka_unit_test(a_loop_s_counter_does_not_wrap),
                                        cmocka_unit_test(division_by_a_constant_rounds_towards_zero)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

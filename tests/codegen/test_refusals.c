@@ -30,6 +30,9 @@ static const struct {
      SUMS "var x = load_a(a, acc)\nmma_async(acc, x, b)\nx = load_a(a, acc) # here\nmma_wait(0)"},
     {"when its block ends", SUMS "var late = acc # here\nmma_async(late, a, b)"},
 
+    {"when its block ends",
+     SUMS "for i in 0..m {\nmma_async(acc, load_a(a, acc), b) # here\nmma_wait(1)\n}\nmma_wait(0)"},
+
     /* Layouts */
     {"the layouts differ", SUMS "acc += load(D[0 +: 128, :], row_layout(128, 64, 4)) # here"},
     {"read it with load_a", SUMS "mma(acc, load(a, row_layout(128, 64, 8)), b) # here"},

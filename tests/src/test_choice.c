@@ -11,7 +11,7 @@ typedef struct Case {
 } Case;
 
 static const int64_t layers[][2] = {{4096, 4096}, {28672, 4096}, {4096, 14336}, {768, 3072},
-                                    {50257, 768}, {768, 50257},  {64, 65536}};
+                                    {50257, 768}, {768, 50257},  {257, 30001},  {64, 65536}};
 
 static Choice choose(Arena *arena, Case *c)
 {
@@ -37,7 +37,17 @@ static void check_spans(Arena *arena, void *context)
 {
     Case *c = context;
     Choice choice = choose(arena, c);
-    assert_in_range(choice.strategy_count, 1, 12);
+    const char *texts[12 * STRATEGY_MAX_STEPS];
+    int kernels = 0;
+    for (const Strategy *strategy = choice.strategies; strategy < choice.strategies + choice.strategy_count;
+         strategy++)
+        for (int step = 0, same; step < strategy->step_count; step++) {
+            texts[kernels] = strategy_build(arena, &c->request, strategy, step)->source;
+            for (same = 0; strcmp(texts[same], texts[kernels]) != 0;)
+                same++;
+            kernels += same == kernels;
+        }
+    assert_in_range(kernels, 1, 12);
     assert_int_equal(choice.spans[choice.span_count - 1].max_m, 8192);
     for (int i = 0; i < choice.span_count; i++) {
         const Strategy *strategy = &choice.strategies[choice.spans[i].strategy];

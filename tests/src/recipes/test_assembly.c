@@ -140,7 +140,9 @@ static void epilogues_and_narrow_accumulators(void **state)
         scaled.out_dtype = TG_F32;
         narrow.narrowing = i / 2 % 2 ? TG_ACCUMULATE_THEN_TRUNCATE : TG_TRUNCATE_THEN_ACCUMULATE;
         narrow.trunc_bits = 8;
-        const tg_problem *problems[] = {&fused, &gated, &scaled, &narrow};
+        tg_problem wide = fused;
+        wide.dtype = i / 2 % 2 ? TG_F64 : TG_F32;
+        const tg_problem *problems[] = {&fused, &gated, &scaled, &narrow, &wide};
         for (int j = 0; j < COUNT_OF(problems); j++)
             check(problems[j], arch, TG_RECIPE_AUTO, 9);
     }

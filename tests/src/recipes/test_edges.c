@@ -205,6 +205,8 @@ static void bad_configs_are_refused_by_name(void **state)
     trial = trial_new(TG_E4M3, 16, 16, 64);
     trial.problem.narrowing = TG_TRUNCATE_THEN_ACCUMULATE;
     trial.problem.chunk = 16;
+    assert_ok(trial_run(&trial));
+    trial.config.recipe = TG_RECIPE_MMA;
     assert_fails(trial_run(&trial), TG_ERROR_INPUT, "chunk of 16");
 }
 

@@ -81,7 +81,7 @@ static void draw_arithmetic(Trial *trial)
     p->fast_accum = one_in(3);
     if (p->dtype != TG_F64 && one_in(6)) {
         p->narrowing = PICK(TG_TRUNCATE_THEN_ACCUMULATE, TG_ACCUMULATE_THEN_TRUNCATE);
-        p->chunk = p->dtype == TG_E4M3 || p->dtype == TG_E5M2 ? PICK(32, 64, 256) : PICK(8, 16, 32, 64, 128);
+        p->chunk = PICK(8, 16, 32, 64, 128, 256);
         p->trunc_bits = p->dtype == TG_I8 ? below(5) : 19 + below(4);
         p->acc_bits = p->dtype == TG_I8 ? PICK(7, 32) : 32;
         p->beta = below(2);

@@ -40,6 +40,7 @@ declare -A requirements=(
     [python-headers]='has python3-config|python3-dev|python3-devel'
     [dlpack]='has_header dlpack/dlpack.h|libdlpack-dev|dlpack-devel'
     [cmake]='has cmake|cmake|cmake'
+    [chromium]='has chromium|chromium|chromium'
     [git]='has git|git|git'
     [llvm]='has llvm-config-19|llvm-19-dev|llvm19-devel'
     [clang]='has clang|clang libclang-rt-dev|clang compiler-rt'
@@ -109,9 +110,10 @@ run_tests() {
     local folder=$1 status=0
     shift
     ninja -C "$folder"
+    rm -f "$folder"/meson-logs/testlog*.json # its name varies with Meson's version and options
     meson test -C "$folder" --no-rebuild --print-errorlogs "$@" || status=$?
     local results passed skipped
-    results=$(cat "$folder"/meson-logs/testlog-default.json)
+    results=$(cat "$folder"/meson-logs/testlog*.json)
     passed=$(grep -c '"result": "OK"' <<<"$results" || true)
     skipped=$(grep -c '"result": "SKIP"' <<<"$results" || true)
     echo "$passed passed, $(($(grep -c . <<<"$results") - passed - skipped)) failed, $skipped skipped"

@@ -13,6 +13,13 @@ TILEGEN = os.path.abspath(os.environ["TILEGEN"])
 # "sim", or a GPU's number.
 DEVICE = os.environ.get("TILEGEN_TEST_DEVICE", "sim")
 
+# Meson puts the folder of each library that a test depends on in this path. Only some tests want that driver.
+os.environ["LD_LIBRARY_PATH"] = ":".join(
+    folder
+    for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    if folder and os.path.realpath(folder) != os.path.realpath(os.environ["STANDIN_CUDA"])
+)
+
 
 def integers(*shape, dtype="f2", seed=0):
     """Small enough that products and sums are exact in every type."""

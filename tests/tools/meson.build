@@ -3,10 +3,11 @@ test('cublaslt-api', python, args: [files('test_cublaslt_api.py'), meson.project
      suite: 'unsanitized')
 
 cli_needs = [tilegen_cli, standin_cuda]
+sanitizers = get_option('b_sanitize') == 'none' ? [] : ['-fsanitize=' + get_option('b_sanitize')]
 cli_environment = {
   'TILEGEN': tilegen_cli.full_path(),
   'STANDIN_CUDA': standin_cuda_folder,
-  'TEST_CC': ' '.join(cc.cmd_array() + (get_option('b_sanitize') == 'none' ? [] : ['-fsanitize=' + get_option('b_sanitize')])),
+  'TEST_CC': ' '.join(cc.cmd_array() + sanitizers),
   'PYTHONDONTWRITEBYTECODE': '1',
 }
 

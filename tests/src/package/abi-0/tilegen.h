@@ -106,7 +106,7 @@ typedef struct tg_config {
     tg_toggle ping_pong;
     tg_toggle dependent_launch;
     int line_info;
-    int reserved;
+    tg_toggle stream_k;
 } tg_config;
 typedef void *tg_stream;
 TG_API tg_status tg_matmul(const tg_problem *problem, const tg_config *config, tg_stream stream);
@@ -176,6 +176,50 @@ TG_API tg_status tg_kernel_get_parameter(const tg_kernel *kernel, int index, tg_
 TG_API tg_status tg_kernel_launch(tg_kernel *kernel, const tg_arg *args, int arg_count, tg_stream stream);
 TG_API void tg_kernel_destroy(tg_kernel *kernel);
 TG_API tg_kernel *tg_plan_kernel(const tg_plan *plan, int64_t m);
+TG_API const char *tg_kernel_reasons(const tg_kernel *kernel);
+TG_API const char *tg_kernel_source(const tg_kernel *kernel);
+TG_API tg_status tg_kernel_get_config(const tg_kernel *kernel, tg_config *config);
+typedef struct tg_region {
+    size_t size;
+    const char *name;
+    int offset, bytes;
+    int copies, copy_stride;
+    tg_type type;
+    int rows, columns;
+    int swizzle_bytes;
+    int pitch_bytes;
+    int reserved;
+} tg_region;
+typedef struct tg_digit {
+    int extent, axis, stride;
+} tg_digit;
+typedef struct tg_layout {
+    size_t size;
+    const char *name;
+    int line;
+    tg_type type;
+    int rows, columns;
+    int opaque;
+    tg_digit threads[4], registers[4];
+    int reserved;
+} tg_layout;
+TG_API tg_status tg_kernel_list_regions(const tg_kernel *kernel,
+                                        void (*visit)(void *user, const tg_region *region), void *user);
+TG_API tg_status tg_kernel_list_layouts(const tg_kernel *kernel,
+                                        void (*visit)(void *user, const tg_layout *layout), void *user);
+typedef struct tg_occupancy {
+    size_t size;
+    int blocks;
+    int by_threads, by_registers, by_shared_memory, by_block_slots;
+    int max_warps;
+    int max_shared_bytes;
+    int reserved;
+} tg_occupancy;
+TG_API tg_status tg_estimate_occupancy(const char *arch, int threads, int registers, int shared_bytes,
+                                       tg_occupancy *occupancy);
+TG_API tg_status tg_assemble(const char *ptx, const char *arch, int line_info,
+                             void (*take)(void *user, const char *cubin, size_t size, const char *log),
+                             void *user);
 typedef struct tg_tune_settings {
     size_t size;
     double max_seconds;
@@ -228,6 +272,7 @@ typedef struct tg_sim_settings {
     uint64_t seed;
     uint64_t max_steps;
     void (*progress)(void *user, double fraction, double seconds_left);
+    void (*conflicts)(void *user, const char *kernel, int ptx_line, int tile_line, uint64_t count);
     void *user;
     int sm_count;
     int reserved;

@@ -220,7 +220,8 @@ class Assembly(BackendTest):
         ]
         self.assertTrue(tensor[0])
         self.assertEqual(*tensor)
-        self.assertLessEqual(theirs["instructions"], 1.05 * ours["instructions"] + 8)
+        # Room for a few recomputed addresses, but not for copies of an accumulator.
+        self.assertLessEqual(theirs["instructions"], ours["instructions"] + 20)
 
     def test_newer_targets_than_llvm_knows(self):
         for backend, arch in itertools.product(OTHERS, ["sm_100", "sm_120"]):

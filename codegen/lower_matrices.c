@@ -32,8 +32,8 @@ static void lane_position(Lowering *l, const View *view, const Layout *layout, c
         Value offset = thread_offset(l, layout, axis, 2);
         if (axis != view_contiguous_axis(&view->type))
             offset = IR(b, OP_ADD, offset, IR(b, OP_AND, l->lane, ir_int(b, 7)));
-        for (int matrix = 1; matrix < group[axis]; matrix *= 2) {
-            Value chosen = IR(b, OP_SHR_UNSIGNED, l->lane, ir_int(b, bit++));
+        for (int matrix = 1; matrix < group[axis]; matrix *= 2, bit++) {
+            Value chosen = IR(b, OP_SHR_UNSIGNED, l->lane, ir_int(b, bit));
             chosen = IR(b, OP_AND, chosen, ir_int(b, 1));
             offset = IR(b, OP_ADD, offset,
                         ir_mul_int(b, chosen, layout_register_offset(layout, axis, matrix * step[axis])));

@@ -17,23 +17,23 @@ static Pipe *pipe_of_view(Lowering *l, Value view)
                                                     : NULL;
 }
 
-static void count_releasing_warps(Lowering *l, Value pipe)
+/* Every warp of a role that reads the pipe releases each stage, unless its teams skip each other's. */
+static int releasing_warps(const Lowering *l, Value pipe)
 {
-    int warps = l->tiles->warps, teams = 1;
+    int total = 0, warps = l->tiles->warps, teams = 1;
     bool releases = false, skips = false;
-    for (Value value = pipe; value <= l->tiles->node_count; value++) {
-        const Node *node = value < l->tiles->node_count ? tile_node(l, value) : NULL;
-        if (node && node->op != OP_ROLE) {
-            releases |= node->op == OP_RELEASE && node->operands[0] == pipe;
-            skips |= node->op == OP_SKIP && node->operands[0] == pipe;
+    for (Value value = pipe; value < l->tiles->node_count; value++) {
+        const Node *node = tile_node(l, value);
+        releases |= node->op == OP_RELEASE && node->operands[0] == pipe;
+        skips |= node->op == OP_SKIP && node->operands[0] == pipe;
+        if (node->op != OP_ROLE)
             continue;
-        }
-        if (releases)
-            l->lowered[pipe].pipe.releasing_warps += skips ? warps / teams : warps;
+        total += releases * (skips ? warps / teams : warps);
         releases = skips = false;
-        warps = node ? constant_operand(l, node, 0) : 0;
-        teams = node ? constant_operand(l, node, 2) : 1;
+        warps = constant_operand(l, node, 0);
+        teams = constant_operand(l, node, 2);
     }
+    return total + releases * (skips ? warps / teams : warps);
 }
 
 void study_pipes(Lowering *l)
@@ -42,15 +42,16 @@ void study_pipes(Lowering *l)
         const Node *node = tile_node(l, value);
         if (node->op == OP_PIPE) {
             l->pipes[l->pipe_count++] = value;
-            count_releasing_warps(l, value);
+            l->lowered[value].pipe.releasing_warps = releasing_warps(l, value);
         }
-        if (node->op == OP_MULTICAST && copy_sharers(l, node) > 1)
-            pipe_of_view(l, node->operands[0])->multicast = l->reaches_peers = true;
+        bool multicasts = node->op == OP_MULTICAST && copy_sharers(l, node) > 1;
+        l->reaches_peers |= multicasts;
         bool loads =
             node->op == OP_LOAD || node->op == OP_LOAD_A || node->op == OP_LOAD_B || node->op == OP_MMA;
         for (int i = 0; i < node->operand_count; i++) {
             Pipe *pipe = pipe_of_view(l, node->operands[i]);
             if (pipe) {
+                pipe->multicast |= multicasts;
                 pipe->read_by_loads |= loads;
                 pipe->read_by_wgmma |= node->op == OP_MMA_ASYNC;
             }

@@ -100,9 +100,8 @@ static bool is_same(const Node *a, const Node *b)
 {
     if (a->op != b->op || a->type.element != b->type.element || a->operand_count != b->operand_count)
         return false;
-    for (int i = 0; i < a->operand_count; i++)
-        if (a->operands[i] != b->operands[i])
-            return false;
+    if (b->operands && memcmp(a->operands, b->operands, (size_t)a->operand_count * sizeof(Value)) != 0)
+        return false;
     if (a->op == OP_ROW_LAYOUT) /* it depends on the team */
         return layout_equal(a->type.layout, b->type.layout);
     return a->op != OP_CONSTANT || a->constant.integer == b->constant.integer;
@@ -318,7 +317,7 @@ static Value fold_with_constant(Builder *b, Op op, Value x, int64_t y)
 
 static Value fold_map(Builder *b, const Node *node)
 {
-    Constant values[3], result;
+    Constant values[3] = {{0}}, result;
     int constants = 0, count = node->operand_count;
     const Value *operands = node->operands;
     for (int i = 0; i < count; i++)

@@ -89,12 +89,10 @@ static double thread_registers(const Model *model)
     double fragments = c->recipe == TG_RECIPE_SIMT ? (rows / 4 + columns / 8) * fmax(model->size / 4, 1)
                                                    : (rows + columns) * s->step * model->size / 128;
     double registers = 32 + s->accumulator_registers;
-    /* Any epilogue but a cast and a TMA store needs room for a slice's inputs and addresses. */
-    bool plain = s->exit == EXIT_TMA && !model->request->epilogue && !model->product->adds_c;
-    bool wide_expression = model->request->epilogue && model->size == 8;
-    double finishing =
-        plain ? 0 : (wide_expression ? 128.0 : 72.0) + (s->accumulator_registers >> s->has_partial_sum);
     if (model->wgmma) {
+        /* Any epilogue but a cast and a TMA store needs room for a slice's inputs and addresses. */
+        bool plain = s->exit == EXIT_TMA && !model->request->epilogue && !model->product->adds_c;
+        double finishing = plain ? 0 : 72.0 + (s->accumulator_registers >> s->has_partial_sum);
         int row_blocks = (s->swapped ? c->tile_n : c->tile_m) / (16 * c->warps_m);
         return fmax(registers + (model->product->narrowing ? 24 : 0) + (row_blocks > 1 || s->wave ? 8 : 0),
                     finishing);
@@ -110,7 +108,8 @@ static double thread_registers(const Model *model)
             registers += 2 * fragments;
     }
     registers += fragments * (c->frag_depth + (model->product->dtype == TG_TF32) + 2 * emulates_fp8(model));
-    return wide_expression ? fmax(registers, finishing) : registers;
+    return fmax(registers,
+                model->request->epilogue && model->size == 8 ? 128.0 + s->accumulator_registers : 0);
 }
 
 static double blocks_per_sm(const Model *model)

@@ -1,114 +1,7 @@
-/* From sums to D: the epilogue, and the ways out of a block. */
+/* The ways out of a block: straight from registers, through shared memory, or through a cluster's. */
 #include "recipes/recipe.h"
 
 enum { STORES_IN_ROUND = 8 };
-
-/* A part of a tile of D: its sums (two tiles if gated), its place, and the inputs that its epilogue reads. */
-typedef struct Slice {
-    Value sums[2];
-    Value matrix, row, column;
-    bool has_inputs;
-    Value c[2], args[PRODUCT_MAX_ARGS];
-} Slice;
-
-static bool uses(const Recipe *r, int name)
-{
-    return r->epilogue ? epilogue_uses(r->epilogue, name) : name == 0;
-}
-
-static Value load_arg(Recipe *r, const Slice *slice, int index)
-{
-    Builder *b = r->b;
-    const ArgFacts *facts = &r->product->args[index];
-    if (facts->type == TG_TYPE_DEFAULT)
-        return r->args[index];
-    Type type = ir_type(b, slice->sums[0]);
-    Value zero = ir_int(b, 0);
-    Value view = matrix_tile(r, r->args[index], false, slice->matrix, facts->by_row ? slice->row : zero,
-                             facts->by_column ? slice->column : zero, facts->by_row ? type.shape[0] : 1,
-                             facts->by_column ? type.shape[1] : 1);
-    return ir_name(b, IR(b, OP_LOAD, view, slice->sums[0]),
-                   arena_format(b->arena, "%s_part", r->request->arg_names[index]));
-}
-
-static void load_inputs(Recipe *r, Slice *slice)
-{
-    Builder *b = r->b;
-    const Product *product = r->product;
-    Type type = ir_type(b, slice->sums[0]);
-    bool adds_c = r->beta && (!product->narrowing || product->empty_sum); /* a narrow sum started as C */
-    for (int half = 0; adds_c && half <= product->gated; half++) {
-        if (!uses(r, half))
-            continue;
-        Value column = half ? IR(b, OP_ADD, slice->column, r->width) : slice->column;
-        Value view = matrix_tile(r, r->matrices[MATRIX_C], r->transposed[MATRIX_C], slice->matrix, slice->row,
-                                 column, type.shape[0], type.shape[1]);
-        slice->c[half] = ir_name(b, IR(b, OP_LOAD, view, slice->sums[0]), "c");
-    }
-    for (int i = 0; i < product->arg_count; i++)
-        if (uses(r, 1 + product->gated + i))
-            slice->args[i] = load_arg(r, slice, i);
-    slice->has_inputs = true;
-}
-
-static Value scale_and_add(Recipe *r, Value sum, Value c)
-{
-    Builder *b = r->b;
-    tg_type type = epilogue_type(r->request);
-    Value value = ir_cast(b, sum, type);
-    if (r->alpha)
-        value = IR(b, OP_MUL, value, r->alpha);
-    if (!c)
-        return value;
-    c = ir_cast(b, c, type);
-    if (r->product->empty_sum)
-        return IR(b, OP_MUL, c, r->beta);
-    return type == TG_I32 ? IR(b, OP_ADD, IR(b, OP_MUL, c, r->beta), value)
-                          : IR(b, OP_FMA, c, r->beta, value);
-}
-
-static Value finish_values(Recipe *r, Slice *slice)
-{
-    Builder *b = r->b;
-    tg_type type = epilogue_type(r->request);
-    Value values[2 + PRODUCT_MAX_ARGS] = {0};
-    int halves = 1 + r->product->gated;
-    if (!slice->has_inputs)
-        load_inputs(r, slice);
-    for (int half = 0; half < halves; half++)
-        values[half] = scale_and_add(r, slice->sums[half], slice->c[half]);
-    for (int i = 0; i < r->product->arg_count; i++)
-        if (slice->args[i])
-            values[halves + i] = ir_cast(b, slice->args[i], type);
-    Value result = r->epilogue
-                       ? IR(b, OP_BROADCAST, epilogue_build(b, r->epilogue, values, type), slice->sums[0])
-                       : values[0];
-    return ir_name(b, ir_cast(b, result, r->product->out_dtype), "result");
-}
-
-static Value output_tile(Recipe *r, Value like, Value matrix, Value row, Value column)
-{
-    Type type = ir_type(r->b, like);
-    return matrix_tile(r, r->matrices[MATRIX_D], r->transposed[MATRIX_D], matrix, row, column, type.shape[0],
-                       type.shape[1]);
-}
-
-static void store_output(Recipe *r, Value values, Value matrix, Value row, Value column)
-{
-    IR(r->b, OP_STORE, output_tile(r, values, matrix, row, column), values);
-}
-
-void finish_and_store(Recipe *r, const Value *sums, Value matrix, Value row, Value column)
-{
-    Type type = ir_type(r->b, sums[0]);
-    int held = layout_registers(type.layout, AXIS_ROW) * layout_registers(type.layout, AXIS_COLUMN);
-    Value values = finish_values(
-        r, &(Slice){.sums = {sums[0], sums[1]}, .matrix = matrix, .row = row, .column = column});
-    /* Threads with no elements of their own mirror others, and read inputs that D may be about to replace. */
-    if (held * ir_team_threads(r->b) > type.shape[0] * type.shape[1] && (r->beta || r->product->arg_count))
-        IR0(r->b, OP_SYNC);
-    store_output(r, values, matrix, row, column);
-}
 
 Value partial_tile(Recipe *r, Value part, int half, Value matrix, Value row, Value column, int rows,
                    int columns)
@@ -118,8 +11,6 @@ Value partial_tile(Recipe *r, Value part, int half, Value matrix, Value row, Val
     plane = ir_add_int(b, ir_mul_int(b, plane, 1 + r->product->gated), half);
     return matrix_tile(r, r->partials, false, plane, row, column, rows, columns);
 }
-
-/* ---- Through shared memory ---- */
 
 static Value staging_buffer(Recipe *r, Value team, int index, int rows, int columns)
 {
@@ -138,24 +29,25 @@ static Value output_layout(Recipe *r, int rows, int columns)
     return rows_layout(r, rows, columns, r->schedule->staging.transposed, schedule_output_run(r->product));
 }
 
-static Value sums_in_rows(Recipe *r, Value sums, Value team)
+static void store_partial_sums(Recipe *r, const Slice *slice, Value part)
 {
-    Builder *b = r->b;
-    Type type = ir_type(b, sums);
-    IR0(b, OP_SYNC);
-    Value buffer = staging_buffer(r, team, 0, type.shape[0], type.shape[1]);
-    IR(b, OP_STORE, buffer, sums);
-    IR0(b, OP_SYNC);
-    return ir_name(b, IR(b, OP_LOAD, buffer, output_layout(r, type.shape[0], type.shape[1])), "sums");
+    Type type = ir_type(r->b, slice->sums[0]);
+    for (int half = 0; half <= r->product->gated; half++) {
+        Value view = partial_tile(r, part, half, slice->matrix, slice->row, slice->column, type.shape[0],
+                                  type.shape[1]);
+        IR(r->b, OP_STORE, view, slice->sums[half]);
+    }
 }
 
-/* Short runs make many stores. Unrolled, their addresses would take more registers than are left. */
-static void copy_out_by_threads(Recipe *r, Value buffer, Value matrix, Value row, Value column)
+/* Reads staged sums, or finished values, back along D's rows. Where a thread has more than `stores` to make
+ * it loops: unrolled, their addresses and arithmetic would take more registers than are left. */
+static void drain_staging(Recipe *r, const Value buffers[2], Slice slice, Value part, int stores)
 {
     Builder *b = r->b;
-    Type type = ir_type(b, buffer);
-    int *shape = type.shape, axis = r->schedule->staging.transposed, lines = shape[axis];
-    int in_round = STORES_IN_ROUND * ir_team_threads(b) * schedule_output_run(r->product);
+    const Schedule *s = r->schedule;
+    Type type = ir_type(b, buffers[0]);
+    int *shape = type.shape, axis = s->staging.transposed, lines = shape[axis];
+    int in_round = stores * ir_team_threads(b) * schedule_output_run(r->product);
     while (shape[axis] % 16 == 0 && shape[0] * shape[1] > in_round)
         shape[axis] /= 2;
     Value start[2] = {ir_int(b, 0), ir_int(b, 0)};
@@ -163,43 +55,64 @@ static void copy_out_by_threads(Recipe *r, Value buffer, Value matrix, Value row
         const Value range[] = {ir_int(b, 0), ir_int(b, lines), ir_int(b, shape[axis])};
         start[axis] = ir_name(b, ir_op(b, OP_FOR, 3, range), "line");
     }
-    Value part = ir_slice(b, buffer, start[0], start[1], shape[0], shape[1]);
-    Value values = IR(b, OP_LOAD, part, output_layout(r, shape[0], shape[1]));
-    row = IR(b, OP_ADD, row, start[0]);
-    store_output(r, values, matrix, row, IR(b, OP_ADD, column, start[1]));
+    for (int i = 0; i < 2 && buffers[i]; i++) {
+        Value view = ir_slice(b, buffers[i], start[0], start[1], shape[0], shape[1]);
+        slice.sums[i] = IR(b, OP_LOAD, view, output_layout(r, shape[0], shape[1]));
+    }
+    slice.row = IR(b, OP_ADD, slice.row, start[0]);
+    slice.column = IR(b, OP_ADD, slice.column, start[1]);
+    if (s->exit == EXIT_STAGED)
+        store_output(r, slice.sums[0], slice.matrix, slice.row, slice.column);
+    else if (s->reduction == REDUCE_IN_WORKSPACE)
+        store_partial_sums(r, &slice, part);
+    else
+        finish_and_store(r, slice.sums, slice.matrix, slice.row, slice.column);
     if (shape[axis] < lines)
         IR0(b, OP_END);
 }
 
-/* With two buffers, one barrier both publishes this slice and frees the buffer of the next. */
-static void write_slice(Recipe *r, Slice *slice, Value part, Value team, int index)
+static void write_slice_as_sums(Recipe *r, const Slice *slice, Value part, Value team)
 {
     Builder *b = r->b;
-    Exit exit = r->schedule->exit;
     Type type = ir_type(b, slice->sums[0]);
-    Value matrix = slice->matrix, row = slice->row, column = slice->column;
-    for (int half = 0; exit == EXIT_AS_SUMS && half <= r->product->gated; half++)
-        slice->sums[half] = sums_in_rows(r, slice->sums[half], team);
-    if (r->schedule->reduction == REDUCE_IN_WORKSPACE) {
-        for (int half = 0; half <= r->product->gated; half++)
-            IR(b, OP_STORE, partial_tile(r, part, half, matrix, row, column, type.shape[0], type.shape[1]),
-               slice->sums[half]);
-    } else if (exit == EXIT_AS_SUMS) {
-        finish_and_store(r, slice->sums, matrix, row, column);
-    } else if (exit == EXIT_DIRECT) {
-        store_output(r, finish_values(r, slice), matrix, row, column);
-    } else {
-        Value values = finish_values(r, slice),
-              buffer = staging_buffer(r, team, index, type.shape[0], type.shape[1]);
-        IR(b, OP_STORE, buffer, values);
-        if (exit == EXIT_TMA)
-            IR(b, OP_COPY_WAIT, ir_int(b, 0));
-        IR0(b, OP_SYNC);
-        if (exit == EXIT_TMA)
-            IR(b, OP_COPY, output_tile(r, values, matrix, row, column), buffer);
-        else
-            copy_out_by_threads(r, buffer, matrix, row, column);
+    Value buffers[2] = {0};
+    IR0(b, OP_SYNC);
+    for (int half = 0; half <= r->product->gated; half++) {
+        buffers[half] = staging_buffer(r, team, half, type.shape[0], type.shape[1]);
+        IR(b, OP_STORE, buffers[half], slice->sums[half]);
     }
+    IR0(b, OP_SYNC);
+    drain_staging(r, buffers, *slice, part, r->epilogue ? 1 : STORES_IN_ROUND);
+}
+
+/* With two buffers, one barrier both publishes this slice and frees the buffer of the next. */
+static void write_staged_slice(Recipe *r, Slice *slice, Value team, int index)
+{
+    Builder *b = r->b;
+    bool by_tma = r->schedule->exit == EXIT_TMA;
+    Type type = ir_type(b, slice->sums[0]);
+    Value values = finish_values(r, slice),
+          buffer = staging_buffer(r, team, index, type.shape[0], type.shape[1]);
+    IR(b, OP_STORE, buffer, values);
+    if (by_tma)
+        IR(b, OP_COPY_WAIT, ir_int(b, 0));
+    IR0(b, OP_SYNC);
+    if (by_tma)
+        IR(b, OP_COPY, output_tile(r, values, slice->matrix, slice->row, slice->column), buffer);
+    else
+        drain_staging(r, (Value[]){buffer, 0}, *slice, 0, STORES_IN_ROUND);
+}
+
+static void write_slice(Recipe *r, Slice *slice, Value part, Value team, int index)
+{
+    if (r->schedule->exit == EXIT_AS_SUMS)
+        write_slice_as_sums(r, slice, part, team);
+    else if (r->schedule->reduction == REDUCE_IN_WORKSPACE)
+        store_partial_sums(r, slice, part);
+    else if (r->schedule->exit == EXIT_DIRECT)
+        store_output(r, finish_values(r, slice), slice->matrix, slice->row, slice->column);
+    else
+        write_staged_slice(r, slice, team, index);
 }
 
 static Slice cut_slice(Recipe *r, Value total, const Work *work, int index)

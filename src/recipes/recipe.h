@@ -118,10 +118,28 @@ void end_piece(Recipe *r, const Sum *sum, const Work *work, Value step, int firs
 /* Whether the piece adds to a chunk that has already begun. */
 Value continues_chunk(Recipe *r, const Work *work, Value step);
 
-/* ---- output.c ---- */
+/* ---- finish.c ---- */
+
+/* A part of a tile of D: its sums (two tiles if gated), its place, and the inputs that its epilogue reads. */
+typedef struct Slice {
+    Value sums[2];
+    Value matrix, row, column;
+    bool has_inputs;
+    Value c[2], args[PRODUCT_MAX_ARGS];
+} Slice;
+
+/* finish_values loads the inputs itself unless they are there, and gives values of D's type. */
+void load_inputs(Recipe *r, Slice *slice);
+Value finish_values(Recipe *r, Slice *slice);
+
+/* The tile of D at this place that has the shape of `like`. */
+Value output_tile(Recipe *r, Value like, Value matrix, Value row, Value column);
+void store_output(Recipe *r, Value values, Value matrix, Value row, Value column);
 
 /* Applies alpha, C and the epilogue to sums in a rows_layout (two tiles if gated), and stores them in D. */
 void finish_and_store(Recipe *r, const Value *sums, Value matrix, Value row, Value column);
+
+/* ---- output.c ---- */
 
 Value partial_tile(Recipe *r, Value part, int half, Value matrix, Value row, Value column, int rows,
                    int columns);

@@ -118,7 +118,7 @@ static bool resolve_chunks(const Resolver *r)
     s->chunk = product->narrowing ? product->chunk : promotes ? PROMOTION_DEPTH : 0;
     s->has_partial_sum = s->chunk && product->narrowing != TG_ACCUMULATE_THEN_TRUNCATE;
     s->step = recipe == TG_RECIPE_SIMT ? 1 : recipe == TG_RECIPE_WMMA && size == 1 ? 16 : 32 / size;
-    if (recipe == TG_RECIPE_MMA && !is_fp8(product->dtype) && s->chunk == s->step / 2)
+    if (recipe == TG_RECIPE_MMA && !is_fp8(product->dtype) && s->chunk > 0 && 2 * s->chunk == s->step)
         s->step = s->chunk;
     if (s->chunk % s->step)
         return refuse(r, RULE_PRODUCT,
@@ -185,10 +185,10 @@ static bool check_tile(const Resolver *r)
         !s->repacks[MATRIX_B])
         multiples[1] = max_int(multiples[1], 256 / size);
     if (c->recipe == TG_RECIPE_MMA && size == 1 && !is_k_major(product, MATRIX_B))
-        multiples[1] *= multiples[1] % 16 ? 2 : 1;
+        multiples[1] *= multiples[1] % 16 ? 2 : 1; /* a stored row is whole chunks of 16 bytes */
     for (int i = 0; i < 3; i++) {
         int limit = c->recipe == TG_RECIPE_WGMMA && i == !s->swapped ? 256 : 1024;
-        if (sides[i] % multiples[i] || sides[i] > limit)
+        if (sides[i] % max_int(multiples[i], 1) || sides[i] > limit)
             return refuse(r, i < 2 ? RULE_TILE : RULE_DEPTH,
                           "the tile's %c is %d, but the %s recipe with %dx%d warps needs a multiple of %d up "
                           "to %d for this product",
@@ -314,15 +314,16 @@ static void resolve_exit(const Resolver *r)
     bool whole_chunks = schedule_output_run(product) * size == 16;
     /* Four lanes write two neighbours each, which fills a 32-byte sector only with 32-bit elements. */
     bool direct_is_dense = size >= 4 || c->recipe == TG_RECIPE_SIMT || c->tile_m * s->width <= 2048;
-    /* Functions in f64 are long, and in registers ptxas would work on every slice at once and spill. */
-    bool long_epilogue = r->request->epilogue && product->dtype == TG_F64;
+    /* Staged sums are finished in a loop, which keeps long functions and the slowest recipe from being
+     * unrolled. */
+    bool long_epilogue = r->request->epilogue && (product->dtype == TG_F64 || c->recipe == TG_RECIPE_SIMT);
     s->exit = c->recipe == TG_RECIPE_WMMA || long_epilogue || s->reduction == REDUCE_IN_CLUSTER ? EXIT_AS_SUMS
               : s->reduction == REDUCE_IN_WORKSPACE                                             ? EXIT_DIRECT
               : wgmma && whole_chunks && c->tile_m * s->width > 2048                            ? EXIT_TMA
               : direct_is_dense                                                                 ? EXIT_DIRECT
                                                                                                 : EXIT_STAGED;
     for (int axis = 0; axis < 2; axis++) {
-        int period = r->period[axis];
+        int period = max_int(r->period[axis], 1);
 
         int wanted = s->exit == EXIT_AS_SUMS || s->exit == EXIT_DIRECT ? 32 << axis : 64;
         int periods = c->recipe == TG_RECIPE_WMMA ? 1 : max_int(wanted / period, 1);
@@ -337,7 +338,7 @@ static void resolve_exit(const Resolver *r)
     if (s->exit == EXIT_AS_SUMS) {
         s->staging.type = type_accumulator(product->dtype);
         s->staging.facts = (SharedFacts){.padded = true, .padding = 8};
-        s->staging_buffers = 1;
+        s->staging_buffers = s->reduction == REDUCE_IN_CLUSTER ? 1 : 1 + product->gated;
     }
     if (s->reduction == REDUCE_IN_CLUSTER) {
         s->staging.rows = c->tile_m;

@@ -89,9 +89,21 @@ class Export(CommandTest):
         self.build_product("n33_k1001_i8_nn", less_workspace=1)
         self.launch(m, a, b, d, result="workspace is too small")
 
-    def test_tensor_maps_and_clusters(self):
+    def need_hopper(self):
         if DEVICE != "sim" and "sm_90," not in self.tilegen("doctor").stdout:
             self.skipTest("wgmma needs a Hopper card")
+
+    def test_stream_k_on_a_card_with_other_sms_than_the_typical(self):
+        self.need_hopper()
+        flags = "-m 200 -n 192 -k 512 --recipe wgmma --tile 64x64x64 --stream-k"
+        [function] = self.export(flags, targets="sm_90a")["functions"]
+        self.build_product("n192_k512_f16_nn")
+        for m in self.each_route(function):
+            a, b = integers(m, 512), integers(512, 192)
+            self.assert_same(self.launch(m, a, b, np.zeros((m, 192), "f2"))[2], a @ b)
+
+    def test_tensor_maps_and_clusters(self):
+        self.need_hopper()
         flags = (
             "-m 300 -n 136 -k 200 --batch 2 --recipe wgmma --tile 128x64x64 --cluster 2x1 --dependent-launch"
         )

@@ -10,13 +10,6 @@
 
 enum { MBARRIER_BYTES = 8 };
 
-static Pipe *pipe_of_view(Lowering *l, Value view)
-{
-    const Type *type = &tile_node(l, view)->type;
-    return type->kind == KIND_SHARED && type->stage ? &l->lowered[tile_node(l, type->stage)->type.root].pipe
-                                                    : NULL;
-}
-
 /* Every warp of a role that reads the pipe releases each stage, unless its teams skip each other's. */
 static int releasing_warps(const Lowering *l, Value pipe)
 {
@@ -49,12 +42,13 @@ void study_pipes(Lowering *l)
         bool loads =
             node->op == OP_LOAD || node->op == OP_LOAD_A || node->op == OP_LOAD_B || node->op == OP_MMA;
         for (int i = 0; i < node->operand_count; i++) {
-            Pipe *pipe = pipe_of_view(l, node->operands[i]);
-            if (pipe) {
-                pipe->multicast |= multicasts;
-                pipe->read_by_loads |= loads;
-                pipe->read_by_wgmma |= node->op == OP_MMA_ASYNC;
-            }
+            const Type *view = &tile_node(l, node->operands[i])->type;
+            if (view->kind != KIND_SHARED || !view->stage)
+                continue;
+            Pipe *pipe = &l->lowered[tile_node(l, view->stage)->type.root].pipe;
+            pipe->multicast |= multicasts;
+            pipe->read_by_loads |= loads;
+            pipe->read_by_wgmma |= node->op == OP_MMA_ASYNC;
         }
     }
 }

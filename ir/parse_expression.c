@@ -246,6 +246,18 @@ static Term call_bitcast(Parser *p, const Token *name, int count, const Term *te
     return (Term){.value = ir_bitcast(p->b, value, terms[1].type)};
 }
 
+/* (a - 1) / b + 1, or 0 for a = 0. The usual a + b - 1 would overflow for the largest extents. */
+static Term call_ceil_div(Parser *p, const Token *name, int count, const Term *terms)
+{
+    check_count(p, name, count, 2, 2);
+    Builder *b = p->b;
+    Value value = term_value(p, terms[0]), divisor = term_value(p, terms[1]);
+    if (type_is_float(ir_type(b, value).element) || type_is_float(ir_type(b, divisor).element))
+        parser_fail(p, name, "ceil_div takes whole numbers; for real ones, write -floor(-a / b)");
+    Value one = IR(b, OP_MIN, value, ir_int(b, 1));
+    return (Term){.value = IR(b, OP_ADD, IR(b, OP_DIV, IR(b, OP_SUB, value, one), divisor), one)};
+}
+
 static Suggestion suggest_declared(const Parser *p, const Token *name)
 {
     Suggestion suggestion = {.word = name->text};
@@ -292,11 +304,8 @@ static Term call(Parser *p, const Token *name)
         return call_cast(p, name, type, count, terms);
     if (token_is(name, "bitcast"))
         return call_bitcast(p, name, count, terms);
-    if (token_is(name, "ceil_div")) {
-        check_count(p, name, count, 2, 2);
-        Value value = term_value(p, terms[0]);
-        return (Term){.value = ir_ceil_div(p->b, value, term_value(p, terms[1]))};
-    }
+    if (token_is(name, "ceil_div"))
+        return call_ceil_div(p, name, count, terms);
     const Function *function = function_find(name->text);
     if (!function)
         fail_unknown_function(p, name);
@@ -447,6 +456,19 @@ static Term postfix(Parser *p)
     return term;
 }
 
+/* Folding would turn 1 << 32 into 1. */
+static void check_shift(const Parser *p, const Token *at, const Term *operands)
+{
+    if (!is_whole_constant(p, operands[0]) || !is_whole_constant(p, operands[1]))
+        return;
+    bool wide =
+        node_of(p, operands[0])->type.element == TG_I64 || node_of(p, operands[1])->type.element == TG_I64;
+    int64_t count = node_of(p, operands[1])->constant.integer;
+    if (count < 0 || count >= (wide ? 64 : 32))
+        parser_fail(p, at, "this shifts by %lld, but the count must be from 0 to %s", (long long)count,
+                    wide ? "63" : "31; for more, shift an i64(...)");
+}
+
 static Term apply(Parser *p, const Token *at, const Operator *infix, int count, const Term *operands)
 {
     for (int i = 0; i < count && infix->logical; i++) {
@@ -455,6 +477,8 @@ static Term apply(Parser *p, const Token *at, const Operator *infix, int count, 
             parser_fail(p, at, "'%s' takes bools, not %s; compare first, as in x != 0", at->text,
                         ir_describe(p->b->arena, &type));
     }
+    if (infix->op == OP_SHL || infix->op == OP_SHR)
+        check_shift(p, at, operands);
     return term_map(p, at, infix->op, count, operands);
 }
 

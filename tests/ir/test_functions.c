@@ -161,6 +161,8 @@ static void the_definitions_are_pytorchs(void **state)
         if (isnan(y) ? !isnan(got) : got != y && !(fabs(got - y) < 1e-15 * fabs(y)))
             fail_msg("%s(%g, ...) gave %.17g, not %.17g", cases[i].name, cases[i].x[0], got, y);
     }
+    assert_false(signbit(function_evaluate(function_find("relu"), 1, (double[]){-0.0})));
+    assert_true(signbit(function_evaluate(function_find("min"), 2, (double[]){0.0, -0.0})));
     for (const Function *function = functions; function->name; function++)
         assert_true(isnan(function_evaluate(function, function->most_arguments, (double[]){NAN, 1, 2})));
 }

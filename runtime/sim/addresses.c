@@ -153,6 +153,11 @@ Place place_in_block(Warp *warp, uint32_t lane, Block *block, uint64_t offset, u
     if (offset & (uint64_t)(alignment - 1))
         warp_fault(warp, 1u << lane, "misaligned access: shared offset %d is not a multiple of %d",
                    (int)offset - SHARED_START, alignment);
+    if (block != warp->block && !warp->cluster_waits)
+        warp_fault(warp, 1u << lane,
+                   "access to the shared memory of block %d of the cluster, which may not have started; "
+                   "begin with a cluster barrier",
+                   block->rank);
     if (!block->live_warps)
         warp_fault(warp, 1u << lane,
                    "access to the shared memory of block %d of the cluster, which has exited; end with a "

@@ -147,7 +147,10 @@ static void run_fence(Warp *warp)
 
 static void run_proxy_fence(Warp *warp)
 {
-    if (warp->at->spaces[0] != SPACE_GLOBAL)
+    Space space = warp->at->spaces[0];
+    if (space == SPACE_GLOBAL || space == SPACE_GENERIC)
+        global_proxy_fence(warp);
+    if (space != SPACE_GLOBAL)
         order_proxy_fence(warp);
 }
 

@@ -3,12 +3,16 @@
 #include "runtime/sim/machine.h"
 #include "runtime/sim/tensor_map.h"
 
-/* In global memory, a copy counts as over when it is issued. */
-static void get(Warp *warp, uint32_t lane, uint64_t address, uint8_t *to, uint32_t bytes, int alignment)
+/* A copy's read of global memory counts as over when it is issued. */
+static void get(Warp *warp, uint32_t lane, uint64_t address, uint8_t *to, uint32_t bytes, int alignment,
+                bool async_proxy)
 {
     Place from = place_of(warp, lane, SPACE_GLOBAL, address, bytes, alignment, false);
-    if (from.contested)
-        races_check(warp, 1u << lane, from, bytes, access_plain(warp, 1u << lane, false));
+    if (from.contested) {
+        Access access = access_plain(warp, 1u << lane, false);
+        access.async_proxy = async_proxy;
+        races_check(warp, 1u << lane, from, bytes, access);
+    }
     memcpy(to, from.bytes, bytes);
 }
 
@@ -31,7 +35,7 @@ static void run_cp_async(Warp *warp)
                     access_async(warp, 1u << lane, true, CHANNEL_CP_ASYNC, &warp->cp_async));
         memset(to.bytes, 0, size);
         if (read)
-            get(warp, lane, operand_address(warp, 1, lane), to.bytes, read, (int)size);
+            get(warp, lane, operand_address(warp, 1, lane), to.bytes, read, (int)size, false);
         offsets[lane] = to.offset;
     }
     count_bank_conflicts(warp, offsets, warp->lanes, (int)size);
@@ -113,7 +117,7 @@ static void put(Warp *warp, uint32_t lane, uint64_t address, const uint8_t *data
 {
     Place place = place_of(warp, lane, SPACE_GLOBAL, address, bytes, CHUNK_BYTES, true);
     uint8_t *to = place.bytes;
-    Access access = access_plain(warp, 1u << lane, true);
+    Access access = access_async(warp, 1u << lane, true, CHANNEL_BULK, &warp->bulk);
     access.atomic = warp->at->operation != WORD_NONE;
     access.redundant = !access.atomic && memcmp(to, data, bytes) == 0;
     races_check(warp, 1u << lane, place, bytes, access);
@@ -140,6 +144,8 @@ static void run_bulk_commit(Warp *warp)
 static void run_bulk_wait(Warp *warp)
 {
     groups_wait(warp, &warp->bulk, CHANNEL_BULK, operand_uniform(warp, 0, 32));
+    if (!warp->at->has[WORD_read])
+        global_stores_end(warp);
 }
 
 /* ---- Bulk copies ---- */
@@ -168,7 +174,7 @@ static void run_bulk_load(Warp *warp)
 
 static void run_bulk_store(Warp *warp)
 {
-    warp->bulk.issued++;
+    global_store_begin(warp);
     EACH_LANE_OF (lane, warp->lanes) {
         uint32_t bytes = bulk_bytes(warp, lane, 2);
         Place from =
@@ -279,7 +285,7 @@ static void run_tensor_load(Warp *warp)
             uint8_t *chunk = to.block->shared + swizzled(to.offset + offset, box.map.swizzle_width);
             memset(chunk, box.map.fills_with_nan ? 0xff : 0, CHUNK_BYTES);
             if (inside)
-                get(warp, lane, address, chunk, inside, CHUNK_BYTES);
+                get(warp, lane, address, chunk, inside, CHUNK_BYTES, true);
             if (box.map.type == PTX_TF32)
                 round_to_tf32(chunk);
         }
@@ -290,7 +296,7 @@ static void run_tensor_load(Warp *warp)
 /* Cards are reported to clip a store only in whole chunks, so the simulator does the same. */
 static void run_tensor_store(Warp *warp)
 {
-    warp->bulk.issued++;
+    global_store_begin(warp);
     EACH_LANE_OF (lane, warp->lanes) {
         Box box = box_of(warp, lane, 0);
         Place from =

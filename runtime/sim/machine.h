@@ -128,6 +128,8 @@ typedef struct Warp {
     int32_t grid_clock; /* counted on from block to block */
     int32_t clocks[CHANNEL_COUNT][WARP_LANES];
     Groups cp_async, bulk, wgmma;
+    int32_t *store_ends; /* for each bulk store of the launch: the grid clock at its full wait, or 0 */
+    int store_count, store_capacity;
 
     bool at_barrier, barrier_opened;
     int32_t cluster_arrivals, cluster_waits;
@@ -209,7 +211,8 @@ typedef struct Launch {
     Bounds *bounds;
     int recent_bounds;
     Page **pages;
-    uint64_t *conflicts; /* by instruction */
+    int32_t *proxy_fenced; /* how much of each grid clock has passed a proxy fence for global memory */
+    uint64_t *conflicts;   /* by instruction */
     MatrixProduct *product;
 
     Cluster *clusters;
@@ -420,6 +423,11 @@ static inline int grid_index(const Warp *warp)
 }
 
 void global_races_check(Warp *warp, uint32_t lanes, const uint8_t *start, uint32_t bytes, Access access);
+
+/* A bulk store begins; the running lanes have waited for their groups' writes; a proxy fence. */
+void global_store_begin(Warp *warp);
+void global_stores_end(Warp *warp);
+void global_proxy_fence(Warp *warp);
 
 /* For the running instruction, which is volatile, atomic or has an order of its own. */
 void global_flag_write(Warp *warp, const uint8_t *address);

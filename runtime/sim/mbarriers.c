@@ -256,6 +256,13 @@ static uint32_t test(Warp *warp)
             continue;
         }
         over |= 1u << lane;
+        if (mbarrier->phase - 1 > max_int(warp->view[mbarrier->slot], mbarrier->first_phase))
+            warp_fault(warp, 1u << lane,
+                       "race on the mbarrier at shared offset %u: this wait for phase %d is not ordered "
+                       "after the end of phase %d, and until then its parity lets it pass. Teams that skip "
+                       "stages must take turns",
+                       mbarrier->offset - SHARED_START, mbarrier->phase - mbarrier->first_phase - 1,
+                       mbarrier->phase - mbarrier->first_phase - 2);
         if (warp->view[mbarrier->slot] < mbarrier->phase)
             view_join(warp->launch, warp->view, mbarrier->completed);
     }

@@ -78,7 +78,7 @@ static inline PtxType ptx_element(PtxType type)
     X(finite) X(infinite) X(number) X(notanumber) X(normal) X(subnormal)
 #define FLAG_WORDS(X) \
     X(sat) X(satfinite) X(ftz) X(relu) X(NaN) X(approx) X(clamp) X(shiftamt) X(to) X(trans) \
-    X(parity) X(expect_tx) X(noinc) X(cg) X(relaxed) X(acquire) X(release) X(acq_rel) \
+    X(parity) X(expect_tx) X(noinc) X(read) X(cg) X(relaxed) X(acquire) X(release) X(acq_rel) \
     X(volatile) X(cta)
 #define PLAIN_WORDS(X) ROUNDING_WORDS(X) COMPARISON_WORDS(X) OPERATION_WORDS(X) FLAG_WORDS(X)
 /* clang-format on */

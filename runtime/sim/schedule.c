@@ -284,6 +284,7 @@ static void prepare(Schedule *schedule)
         CHANNEL_COUNT * launch->cluster_warps * WARP_LANES + launch->cluster_blocks * MAX_MBARRIERS;
     launch->view_size =
         (int)round_up(launch->grid_slots + launch->cluster_count * launch->cluster_warps + 1, WARP_LANES);
+    launch->proxy_fenced = ARENA_NEW(launch->arena, int32_t, launch->cluster_count * launch->cluster_warps);
     launch->clusters = ARENA_NEW(launch->arena, Cluster, launch->cluster_count);
     for (int i = 0; i < launch->cluster_count; i++) {
         launch->clusters[i].index = i;
@@ -424,7 +425,7 @@ static int run_turn(Warp *warp, int length)
         warp_fault(
             warp, warp->lanes,
             "the block has run past the limit of %llu warp instructions: the kernel may never end. If it "
-            "is only long, raise max_steps",
+            "is only long, raise max_steps (--sim-max-steps)",
             (unsigned long long)launch->settings.max_steps);
     return done;
 }

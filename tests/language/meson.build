@@ -5,4 +5,6 @@ foreach name : ['examples', 'expressions']
   test('language-@0@-gpu'.format(name), program, args: [folder, '--gpu'], suite: 'gpu', timeout: 120)
 endforeach
 
-test('language-manual', python, args: [files('test_manual.py'), tilegen_cli], timeout: 180)
+foreach name : ['kernels', 'manual']
+  test('language-' + name, python, args: [files('test_@0@.py'.format(name)), tilegen_cli], timeout: 180)
+endforeach

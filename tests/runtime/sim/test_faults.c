@@ -115,6 +115,15 @@ static void races(void **state)
          "barrier.cluster.arrive.relaxed; barrier.cluster.wait;", "race", .cluster = 2},
         {FILL CLUSTER_SYNC TO_PEER "ld.shared::cluster.u32 r4, [r2]; <" CLUSTER_SYNC ">", "",
          "end with a cluster barrier", .cluster = 2},
+        {"barrier.cluster.arrive.relaxed;" TO_PEER
+         "<barrier.cluster.wait; st.shared::cluster.u32 [r2], 0;>" CLUSTER_SYNC,
+         "st.shared::cluster.u32 [r2], 0; barrier.cluster.wait;", "may not have started", .cluster = 2},
+        /* Warp 1 skips phase 0. The flag fixes the schedule, and orders nothing. */
+        {INIT(1) "@!p1 bra late; @p0 mbarrier.arrive.shared.b64 _, [r9];" WAIT(
+             0) "late: <bar.sync 0;> @!p1 bra look;"
+                "@p0 mbarrier.arrive.shared.b64 _, [r9]; @p0 st.volatile.u32 [out], 1; ret;"
+                "look: ld.volatile.u32 r1, [out]; setp.eq.u32 p3, r1, 0; @p3 bra look;" WAIT(1),
+         "", "this wait for phase 1 is not ordered after the end of phase 0", .threads = 64},
         {INIT(32) CLUSTER_SYNC TO_PEER "mbarrier.arrive.shared::cluster.b64 _, [r3]; <" WAIT(0) ">", "",
          "end with a cluster barrier", .cluster = 2},
         {INIT(32) "<fence.mbarrier_init.release.cluster;> barrier.cluster.arrive.relaxed; "
@@ -149,6 +158,27 @@ static void global_races(void **state)
         {HAND_OVER("st.release.gpu.u32 [out], 1;",
                    "ld.relaxed.gpu.u32 r1, [out];" SPIN "<fence.acq_rel.gpu;>"),
          "", "a release and an acquire", 64, .blocks = 2});
+}
+
+#define STORE_OUT(from)                                                                                      \
+    "@p0 cp.async.bulk.global.shared::cta.bulk_group [out], [" from "], 16; cp.async.bulk.commit_group;"
+#define SEND "st.shared.v4.u32 [r0], {1, 1, 1, tid}; fence.proxy.async; bar.sync 0;" STORE_OUT("smem")
+#define FETCH                                                                                                \
+    "@p0 mbarrier.arrive.expect_tx.shared.b64 _, [r9], 16; @p0 "                                             \
+    "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [smem], [out], 16, [r9];" WAIT(0)
+
+static void bulk_copies_in_global_memory(void **state)
+{
+    CHECK_PAIRS({SEND "cp.async.bulk.<wait_group> 0; bar.sync 0; ld.u32 r1, [out];", "wait_group.read",
+                 "without .read", .threads = 64},
+                {SEND "<cp.async.bulk.wait_group 0; bar.sync 0;> @!p1 ld.u32 r1, [out];",
+                 "bar.sync 0; cp.async.bulk.wait_group 0;", "without .read", .threads = 64},
+                {SEND "cp.async.bulk.wait_group <0>;" STORE_OUT("smem+16") "cp.async.bulk.wait_group 0;", "1",
+                 "this write is not ordered after the write", .threads = 32},
+                {INIT(1) "@p0 st.u32 [out], 1; fence.proxy.async<.global>;" FETCH, ".shared::cta",
+                 "missing proxy fence at global", .threads = 32},
+                {INIT(1) "@!p1 st.u32 [out], 1; <bar.sync 0; @p0 fence.proxy.async;>" FETCH,
+                 "@p0 fence.proxy.async; bar.sync 0;", "missing proxy fence at global", .threads = 64});
 }
 
 static void wgmma_rules(void **state)
@@ -262,6 +292,7 @@ int main(void)
         cmocka_unit_test(addresses),
         cmocka_unit_test(races),
         cmocka_unit_test(global_races),
+        cmocka_unit_test(bulk_copies_in_global_memory),
         cmocka_unit_test(wgmma_rules),
         cmocka_unit_test(hangs),
         cmocka_unit_test(a_report_names_both_parties_and_their_tile_lines),

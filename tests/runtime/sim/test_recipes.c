@@ -99,7 +99,7 @@ static const struct {
     {"bar.arrive", false, {"deadlock"}},
     {"barrier.cluster.arrive",
      false,
-     {"race ", "nothing has written", "a barrier must come between", "end with a cluster barrier"}},
+     {"race ", "nothing has written", "a barrier must come between", "with a cluster barrier"}},
     {"fence.proxy.async", false, {"missing proxy fence"}},
     {"fence.mbarrier_init", false, {"not ordered after its init"}},
     {"griddepcontrol.wait", true, {"before griddepcontrol.wait"}},

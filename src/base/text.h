@@ -16,7 +16,7 @@ void text_add(Text *text, const char *string);
 
 /* Floating-point conversions follow the host's locale: generated source uses text_real instead. */
 void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2);
-void text_format_list(Text *text, const char *format, va_list arguments);
+void text_format_list(Text *text, const char *format, va_list arguments) __attribute__((nonnull));
 
 /* Few digits that read back as the same f32 (`single`) or f64. A finite value has a point or an exponent. */
 void text_real(Text *text, double value, bool single);

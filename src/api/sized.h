@@ -4,7 +4,8 @@
 
 #include "base/error.h"
 
-/* Copies the caller's struct. A longer one is taken only if all that this library does not know is zero. */
+/* Copies the caller's struct. What an earlier header's lacks becomes zero. A later header's is taken only if
+ * all that this library does not know is zero. */
 tg_status sized_read(void *own, size_t own_size, const void *given, const char *type);
 
 /* Whether the caller's struct can take a result. */

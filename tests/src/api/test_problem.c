@@ -222,6 +222,23 @@ static void takes_the_structs_of_a_later_header(void **state)
     assert_true(info.known.size == sizeof info && info.known.threads == 32 && info.added == 0);
 }
 
+/* The library's side is played by a longer struct. */
+static void a_later_library_takes_the_structs_of_this_header(void **state)
+{
+    (void)state;
+    struct {
+        tg_config first;
+        int64_t added;
+    } own = {.added = 5}, callers = {{.size = sizeof(tg_config), .stages = 3}, 7};
+    assert_ok(sized_read(&own, sizeof own, &callers, "tg_config"));
+    assert_true(own.first.size == sizeof own && own.first.stages == 3 && own.added == 0);
+    own.first.stages = 4;
+    sized_write(&callers, &own, sizeof own);
+    assert_true(callers.first.size == sizeof(tg_config) && callers.first.stages == 4 && callers.added == 7);
+    callers.first.size -= sizeof(int);
+    assert_fails(sized_check(&callers, sizeof own, "tg_config"), TG_ERROR_INPUT, "size field");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -234,6 +251,7 @@ int main(void)
         cmocka_unit_test(refuses_bad_arguments),
         cmocka_unit_test(refuses_bad_configs),
         cmocka_unit_test(takes_the_structs_of_a_later_header),
+        cmocka_unit_test(a_later_library_takes_the_structs_of_this_header),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

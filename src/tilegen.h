@@ -3,9 +3,12 @@
  * There are three ways in. tg_matmul multiplies and compiles on first use. A tg_plan does the slow work
  * ahead, so that its launch only launches. A tg_kernel is the compiler alone, and needs no GPU.
  *
- * Every function may be called from any thread. Work goes to the caller's CUDA context, or to device 0's
- * primary context where none is current. Structs start with their size so that they can grow: make them
- * with the *_init functions. */
+ * Every function may be called from any thread. Work goes to the caller's CUDA context; where none is
+ * current, to the stream's, or to device 0's primary context.
+ *
+ * Structs start with their size so that they can grow. Make them with the functions at the end of this
+ * header, or with {.size = sizeof x}. Fields called `reserved` must be zero. tg_define and tg_digit never
+ * grow. */
 #ifndef TILEGEN_H
 #define TILEGEN_H
 
@@ -31,7 +34,7 @@ typedef enum tg_status {
     TG_ERROR_IO = 6
 } tg_status;
 
-/* The message of this thread's latest failure, valid until its next one. */
+/* The message of this thread's latest failure, to be read before its next call. */
 TG_API const char *tg_last_error(void);
 TG_API const char *tg_version(void);
 
@@ -56,16 +59,16 @@ typedef enum tg_type {
 #define TG_DENSE (-1)
 #define TG_MAX_RANK 4
 
-/* A named argument of an epilogue or a tile kernel: a tensor, or with no data the scalar `value`. */
+/* A named argument of an epilogue or a tile kernel: a tensor, or with no type the scalar `value`. */
 typedef struct tg_arg {
     size_t size;
     const char *name;
     double value;
-    void *data;
+    void *data;   /* written only by a tile kernel that stores to it */
     tg_type type; /* TG_TYPE_DEFAULT marks a scalar */
     int rank;
     int64_t shape[TG_MAX_RANK];
-    int64_t strides[TG_MAX_RANK]; /* in elements */
+    int64_t strides[TG_MAX_RANK]; /* in elements, or TG_DENSE */
 } tg_arg;
 
 typedef enum tg_narrowing {
@@ -100,10 +103,10 @@ typedef struct tg_problem {
 
     tg_narrowing narrowing; /* emulate an accumulator with fewer bits */
     int chunk;              /* k indices in a partial sum; 0 is 16, or 32 for 8-bit types */
-    int trunc_bits;
-    int acc_bits; /* integers saturate to this width; 0 is 32 */
-    int dl16;
-    int reserved; /* zero */
+    int trunc_bits;         /* low bits to remove */
+    int acc_bits;           /* integers saturate to this width; 0 is 32 */
+    int dl16;               /* narrow floats to DLFloat16 */
+    int reserved;
 } tg_problem;
 
 /* Evaluates an epilogue on the host in f64, as a reference. `values` has a row for each of `count` points,
@@ -186,12 +189,17 @@ TG_API tg_status tg_plan_create(tg_plan **plan, const tg_problem *problem, const
 TG_API tg_status tg_plan_create_range(tg_plan **plan, const tg_problem *problem, int64_t min_m, int64_t max_m,
                                       const tg_config *config);
 
-/* Bytes of device memory that make the plan fastest. Its contents do not matter. */
+/* Bytes of device memory that make the plan fastest. They must be aligned to 16; their contents do not
+ * matter. */
 TG_API size_t tg_plan_workspace_size(const tg_plan *plan);
 
-/* Never compiles, allocates or synchronises. Refuses a problem that the plan was not made for. */
+/* Never compiles, allocates or synchronises, but for loading its kernels into a context that is new to it.
+ * Refuses a problem that the plan was not made for. With too little workspace it runs a kernel that needs
+ * none. */
 TG_API tg_status tg_plan_launch(const tg_plan *plan, const tg_problem *problem, void *workspace,
                                 size_t workspace_size, tg_stream stream);
+
+/* Work that was launched or captured may still be pending. Every destroy function accepts NULL. */
 TG_API void tg_plan_destroy(tg_plan *plan);
 
 /* ---- The compiler alone ---- */
@@ -273,7 +281,7 @@ TG_API const char *tg_kernel_reasons(const tg_kernel *kernel);
 /* The tile IR that line numbers refer to: a tile kernel's text as it was given. */
 TG_API const char *tg_kernel_source(const tg_kernel *kernel);
 
-/* A config with nothing left to choose, which asks for this kernel again. */
+/* A config with nothing left to choose, which asks for this kernel again. Only for a product's kernel. */
 TG_API tg_status tg_kernel_get_config(const tg_kernel *kernel, tg_config *config);
 
 /* A stretch of shared memory. Regions may overlap. */
@@ -363,7 +371,7 @@ typedef struct tg_export_item {
     const char *tile, *file_name;
     const tg_define *defines;
     int define_count;
-    int reserved; /* zero */
+    int reserved;
 } tg_export_item;
 
 typedef struct tg_export_settings {
@@ -417,7 +425,7 @@ typedef struct tg_sim_settings {
     void (*conflicts)(void *user, const char *kernel, int ptx_line, int tile_line, uint64_t count);
     void *user;
     int sm_count; /* 0 is a small default, so that persistent loops wrap */
-    int reserved; /* zero */
+    int reserved;
 } tg_sim_settings;
 
 /* Totals over the simulator's launches. */
@@ -474,7 +482,7 @@ static inline tg_arg tg_arg_tensor(const char *name, const void *data, tg_type t
                                    const int64_t *shape)
 {
     tg_arg arg = tg_arg_scalar(name, 0);
-    arg.data = (void *)data;
+    memcpy(&arg.data, &data, sizeof data); /* a cast would trouble users of -Wcast-qual */
     arg.type = type;
     arg.rank = rank;
     for (int axis = 0; axis < rank && axis < TG_MAX_RANK; axis++) {

@@ -56,6 +56,11 @@ class Library(unittest.TestCase):
         output(*COMPILER, *flags, f"-I{FROZEN}", HERE / "consumer/product.c", SHARED, "-o", self.program)
         self.assertIn("multiplied correctly", output(self.program))
 
+    def test_the_header_has_no_padding_and_suits_strict_builds(self):
+        """A field added in padding would read as garbage from an older program."""
+        flags = ["-std=c99", "-Wpadded", "-Wpedantic", "-Wconversion", "-Wcast-qual", "-Wshadow", "-Werror"]
+        output(*COMPILER, *flags, f"-I{CURRENT}", "-fsyntax-only", "-xc", "-", input="#include <tilegen.h>")
+
     def test_fields_constants_and_prototypes_keep_their_first_form(self):
         header = (FROZEN / "tilegen.h").read_text()
         facts = re.findall(r"\b(TG_\w+) = ", header) + ["TG_DENSE", "TG_MAX_RANK"]

@@ -62,7 +62,8 @@ static void choose_options_and_key(Compilation *job)
     if (request->line_info)
         add_option(job, "--generate-line-info");
     job->key = hash_add((Hash){CACHE_FORMAT_VERSION, 0}, TG_VERSION);
-    job->key = hash_add(hash_add(hash_add(job->key, job->nvrtc->identity), request->name), request->source);
+    job->key = hash_add(hash_add(job->key, job->nvrtc->identity), request->name);
+    job->key = hash_join(job->key, request->source ? hash_string(request->source) : request->source_hash);
     for (int i = 0; i < job->option_count; i++)
         job->key = hash_add(job->key, job->options[i]);
 }
@@ -218,6 +219,8 @@ static tg_status fill_slot(Slot *slot, Compilation *job, tg_origin *origin)
     CacheEntry entry;
     job->bytes = disk_cache_read(job->key, &entry, &job->size);
     *origin = job->bytes ? TG_FROM_DISK : TG_COMPILED;
+    if (!job->bytes && !job->request->source)
+        return error_set(TG_ERROR_UNAVAILABLE, "%s is not in the cache", job->request->name);
     if (!job->bytes) {
         RETURN_IF_FAILED(run_on_large_stack(run_nvrtc, job));
         cache_entry_unpack(job->bytes, job->size, &entry);

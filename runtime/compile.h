@@ -7,6 +7,7 @@
 
 typedef struct CompileRequest {
     const char *name, *source;
+    Hash source_hash; /* stands for a NULL source, and then a miss is TG_ERROR_UNAVAILABLE */
     const char *arch; /* such as "sm_90a" */
     bool stop_at_ptx;
     bool line_info;

@@ -1,7 +1,6 @@
 #include "runtime/device.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
 
 #include "runtime/sim/sim.h"
 #include "runtime/threads.h"
@@ -9,8 +8,9 @@
 enum { LAST_SPECIAL_STREAM = 2, POOL_KEPT_BYTES = 256 << 20 };
 
 typedef struct Gpu {
-    atomic_bool primary_held, known;
+    atomic_bool primary_held, known, pool_known;
     DeviceFacts facts;
+    DriverPool pool; /* NULL if the device has none */
 } Gpu;
 
 static Gpu gpus[MAX_GPUS];
@@ -133,23 +133,7 @@ tg_status device_facts(const Device *device, DeviceFacts *facts)
 
 /* ---- Scratch memory ---- */
 
-/* A context that was reset comes back under a new id, so its old record is never used again. */
-typedef struct ContextPool {
-    unsigned long long context_id;
-    DriverPool pool; /* NULL if the device has none */
-    struct ContextPool *next;
-} ContextPool;
-
-static ContextPool *_Atomic pools;
-
-static const ContextPool *find_pool(const Device *device)
-{
-    const ContextPool *record = atomic_load(&pools);
-    while (record && record->context_id != device->context_id)
-        record = record->next;
-    return record;
-}
-
+/* A pool belongs to a device and outlives its contexts, so one for each context would leak. */
 static DriverResult create_pool(const Device *device, DriverPool *pool)
 {
     const Driver *driver = device->driver;
@@ -167,33 +151,19 @@ static DriverResult create_pool(const Device *device, DriverPool *pool)
     return result;
 }
 
-static tg_status add_pool(const Device *device)
-{
-    ContextPool *record = calloc(1, sizeof *record);
-    if (!record)
-        return error_set(TG_ERROR_MEMORY, "out of memory for a workspace pool");
-    DriverResult result = create_pool(device, &record->pool);
-    if (result != DRIVER_OK) {
-        free(record);
-        return driver_check(device->driver, result, "create a workspace pool");
-    }
-    record->context_id = device->context_id;
-    record->next = atomic_load(&pools);
-    atomic_store(&pools, record);
-    return TG_OK;
-}
-
 static tg_status allocate_from_pool(const Device *device, size_t bytes, tg_stream stream,
                                     DevicePointer *address)
 {
     static Gate adding;
-    if (!find_pool(device)) {
+    Gpu *gpu = &gpus[device->ordinal];
+    if (!atomic_load(&gpu->pool_known)) {
         gate_enter(&adding);
-        tg_status status = find_pool(device) ? TG_OK : add_pool(device);
+        DriverResult created = atomic_load(&gpu->pool_known) ? DRIVER_OK : create_pool(device, &gpu->pool);
+        atomic_store(&gpu->pool_known, created == DRIVER_OK);
         gate_leave(&adding);
-        RETURN_IF_FAILED(status);
+        RETURN_IF_FAILED(driver_check(device->driver, created, "create a workspace pool"));
     }
-    DriverPool pool = find_pool(device)->pool;
+    DriverPool pool = gpu->pool;
     DriverResult result = pool ? device->driver->pool_allocate(address, bytes, pool, stream) : DRIVER_OK;
     return driver_check(device->driver, result, "allocate a workspace");
 }

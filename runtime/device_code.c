@@ -6,8 +6,6 @@
 #include "runtime/hash.h"
 #include "runtime/threads.h"
 
-enum { PORTABLE_CLUSTER_SIZE = 8 };
-
 typedef struct Readiness {
     unsigned long long context_id;
     int resident;
@@ -115,17 +113,13 @@ static tg_status prepare(Errand *errand)
     const DeviceCode *code = errand->code;
     const Driver *driver = code->driver;
     int ordinal = errand->device->ordinal;
-    DriverFunction
-        function; /* asking for it ends lazy loading, which would otherwise fall to the first launch */
-    RETURN_IF_FAILED(driver_check(driver, driver->kernel_function(&function, code->kernel),
-                                  "load the kernel into the context"));
     DriverResult result = driver->kernel_set_attribute(FUNCTION_DYNAMIC_SHARED_BYTES, code->shared_bytes,
                                                        code->kernel, ordinal);
     RETURN_IF_FAILED(driver_check(driver, result, "reserve the kernel's shared memory"));
-    if (code->cluster_size > PORTABLE_CLUSTER_SIZE) {
-        result = driver->kernel_set_attribute(FUNCTION_LARGE_CLUSTERS, 1, code->kernel, ordinal);
-        RETURN_IF_FAILED(driver_check(driver, result, "allow a cluster of more than 8 blocks"));
-    }
+    /* Asking for the function ends lazy loading, which would otherwise fall to the first launch. */
+    DriverFunction function;
+    RETURN_IF_FAILED(driver_check(driver, driver->kernel_function(&function, code->kernel),
+                                  "load the kernel into the context"));
     return count_resident(errand, function);
 }
 

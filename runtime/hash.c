@@ -10,8 +10,18 @@ Hash hash_bytes(const void *bytes, size_t size)
     return (Hash){hash.low64, hash.high64};
 }
 
+Hash hash_string(const char *string)
+{
+    return hash_bytes(string, strlen(string));
+}
+
+Hash hash_join(Hash first, Hash second)
+{
+    Hash pair[] = {first, second};
+    return hash_bytes(pair, sizeof pair);
+}
+
 Hash hash_add(Hash hash, const char *string)
 {
-    Hash pair[] = {hash, hash_bytes(string, strlen(string))};
-    return hash_bytes(pair, sizeof pair);
+    return hash_join(hash, hash_string(string));
 }

@@ -9,6 +9,8 @@ typedef struct Hash {
 } Hash;
 
 Hash hash_bytes(const void *bytes, size_t size);
+Hash hash_string(const char *string);
+Hash hash_join(Hash first, Hash second);
 
 /* Adds a string to a hash. Where one string ends and the next begins counts too. */
 Hash hash_add(Hash hash, const char *string);

@@ -5,6 +5,7 @@
 
 #include "api/config.h"
 #include "api/machine.h"
+#include "api/outline.h"
 #include "ir/syntax.h"
 #include "runtime/llvm.h"
 #include "runtime/log.h"
@@ -19,7 +20,7 @@ static const char *const extensions[FORM_COUNT] = {"tile", "ptx", "shell.cu", "c
 static const Form source_forms[] = {
     [TG_BACKEND_PTX] = FORM_SHELL, [TG_BACKEND_CUDA] = FORM_CUDA, [TG_BACKEND_LLVM] = FORM_LLVM};
 
-enum { SIMULATED = MAX_GPUS, SHARED_BUCKETS = 256 };
+enum { SIMULATED = MAX_GPUS, SHARED_BUCKETS = 256, MAP_ALIGNMENT = 64 };
 
 struct Executable {
     Hash key;
@@ -30,11 +31,11 @@ struct Executable {
     const Target *target;
     tg_backend backend;
     bool line_info;
-    Signature signature;
-    int ptx_version;
+    Outline outline;
 
     Gate working; /* guards all below, but for reading `codes` */
     Arena arena;
+    bool outline_on_disk;
     const char *texts[FORM_COUNT];
     const char *llvm_ptx, *llvm_ptx_as_cuda;
     const Binary *cubin, *compiled_ptx;
@@ -113,15 +114,16 @@ static void *copy_items(Arena *arena, const void *items, int count, size_t size)
 static void adopt_signature(Arena *arena, void *context)
 {
     Signature *signature = context;
-    int map_count = 0;
-    for (int i = 0; i < signature->slot_count; i++)
-        map_count += signature->slots[i].kind == SLOT_TENSOR_MAP;
-    if (signature->slot_count > EXECUTABLE_MAX_SLOTS || map_count > EXECUTABLE_MAX_MAPS)
-        arena_fail(arena, TG_ERROR_INPUT,
-                   "%s needs %d parameters, %d of them tensor maps, and the limits are %d and %d: copy fewer "
-                   "shapes of tile",
-                   signature->name, signature->slot_count, map_count, EXECUTABLE_MAX_SLOTS,
-                   EXECUTABLE_MAX_MAPS);
+    int64_t bytes = 0;
+    for (const Slot *slot = signature->slots; slot < signature->slots + signature->slot_count; slot++)
+        bytes = slot->kind == SLOT_TENSOR_MAP ? round_up(bytes, MAP_ALIGNMENT) + (int64_t)sizeof(TensorMap)
+                                              : bytes + (int64_t)sizeof(int64_t);
+    if (signature->slot_count > EXECUTABLE_MAX_SLOTS || bytes > EXECUTABLE_MAX_BYTES)
+        arena_fail(
+            arena, TG_ERROR_INPUT,
+            "%s needs %d parameters in %d bytes, and the limits are %d and %d: copy fewer shapes of tile, "
+            "since each takes a tensor map of 128 bytes",
+            signature->name, signature->slot_count, (int)bytes, EXECUTABLE_MAX_SLOTS, EXECUTABLE_MAX_BYTES);
     signature->name = copy_string(arena, signature->name);
     COPY_NAMED_ITEMS(arena, signature->scalars, signature->scalar_count);
     COPY_NAMED_ITEMS(arena, signature->tensors, signature->tensor_count);
@@ -159,16 +161,17 @@ static void lower_and_print(Arena *scratch, void *context)
     } else {
         const Program *program =
             codegen_lower(scratch, executable->tiles, executable->target, executable->line_info);
-        if (!executable->signature.name) {
-            executable->signature = program->signature;
-            executable->ptx_version = program->ptx_version;
-            arena_check(scratch, arena_run(&executable->arena, adopt_signature, &executable->signature));
+        if (!executable->outline.signature.name) {
+            executable->outline.signature = program->signature;
+            executable->outline.ptx_version = program->ptx_version;
+            arena_check(scratch,
+                        arena_run(&executable->arena, adopt_signature, &executable->outline.signature));
         }
         printing->text = printers[printing->form](scratch, program);
     }
     arena_check(scratch, arena_run(&executable->arena, adopt_text, printing));
-    dump_file(executable->signature.name, executable->key, extensions[printing->form], printing->text.data,
-              printing->text.length);
+    dump_file(executable->outline.signature.name, executable->key, extensions[printing->form],
+              printing->text.data, printing->text.length);
 }
 
 static tg_status print_in_scratch(void *printing)
@@ -212,7 +215,14 @@ static tg_status find_or_lower(void *context)
     RETURN_IF_FAILED(arena_run(&fresh->arena, make_tiles, creation));
     if ((creation->result = share(fresh->key, NULL)))
         return TG_OK;
-    RETURN_IF_FAILED(print(fresh, source_forms[fresh->backend]));
+    fresh->outline_on_disk =
+        !dump_is_on() && outline_read(&fresh->arena, fresh->key, fresh->tiles, &fresh->outline);
+    if (fresh->outline_on_disk) {
+        log_line("%s was not lowered: the disk cache has its outline", fresh->outline.signature.name);
+    } else {
+        RETURN_IF_FAILED(print(fresh, source_forms[fresh->backend]));
+        fresh->outline.source = hash_string(fresh->texts[source_forms[fresh->backend]]);
+    }
     if (dump_is_on())
         RETURN_IF_FAILED(print(fresh, FORM_IR));
     if (dump_is_on() && fresh->backend == TG_BACKEND_PTX)
@@ -240,7 +250,7 @@ tg_status executable_create(Executable **executable, const Blueprint *blueprint,
 
 const Signature *executable_signature(const Executable *executable)
 {
-    return &executable->signature;
+    return &executable->outline.signature;
 }
 
 /* ---- Compiling. These run inside the gate. ---- */
@@ -261,8 +271,8 @@ static tg_status get_from_llvm(Executable *executable, Costs *costs, Bytes *ptx)
 {
     if (!executable->llvm_ptx) {
         double start = clock_ms();
-        LlvmRequest request = {executable->signature.name, executable->texts[FORM_LLVM],
-                               executable->target->name, executable->ptx_version};
+        LlvmRequest request = {executable->outline.signature.name, executable->texts[FORM_LLVM],
+                               executable->target->name, executable->outline.ptx_version};
         RETURN_IF_FAILED(llvm_compile(&executable->arena, &request, &executable->llvm_ptx, &costs->origin));
         costs->compile_ms += clock_ms() - start;
         dump_file(request.name, executable->key, "ptx", executable->llvm_ptx, strlen(executable->llvm_ptx));
@@ -287,6 +297,7 @@ static tg_status get_nvrtc_source(Executable *executable, Costs *costs, const ch
         RETURN_IF_FAILED(get_from_llvm(executable, costs, &ptx));
         RETURN_IF_FAILED(arena_run(&executable->arena, wrap_llvm_ptx, executable));
     }
+    RETURN_IF_FAILED(print(executable, source_forms[executable->backend]));
     *source = executable->backend == TG_BACKEND_LLVM ? executable->llvm_ptx_as_cuda
                                                      : executable->texts[source_forms[executable->backend]];
     return TG_OK;
@@ -297,17 +308,19 @@ static tg_status get_from_nvrtc(Executable *executable, bool stop_at_ptx, int dr
 {
     const Binary **binary = stop_at_ptx ? &executable->compiled_ptx : &executable->cubin;
     if (!*binary) {
-        const char *source;
-        RETURN_IF_FAILED(get_nvrtc_source(executable, costs, &source));
-        double start = clock_ms();
-        CompileRequest request = {.name = executable->signature.name,
-                                  .source = source,
+        CompileRequest request = {.name = executable->outline.signature.name,
+                                  .source_hash = executable->outline.source,
                                   .arch = executable->target->name,
                                   .stop_at_ptx = stop_at_ptx,
                                   .line_info = executable->line_info,
                                   .driver_major = driver_major};
         tg_origin origin;
-        RETURN_IF_FAILED(compile_source(&request, binary, &origin));
+        double start = clock_ms();
+        if (!executable->outline_on_disk || compile_source(&request, binary, &origin) != TG_OK) {
+            RETURN_IF_FAILED(get_nvrtc_source(executable, costs, &request.source));
+            start = clock_ms();
+            RETURN_IF_FAILED(compile_source(&request, binary, &origin));
+        }
         costs->origin = origin;
         costs->compile_ms += clock_ms() - start;
         const CacheEntry *entry = &(*binary)->entry;
@@ -365,7 +378,7 @@ tg_status executable_emit(Executable *executable, tg_format format, Costs *costs
 
 void executable_describe(Executable *executable, const Costs *costs, tg_kernel_info *info)
 {
-    const Signature *signature = &executable->signature;
+    const Signature *signature = &executable->outline.signature;
     gate_enter(&executable->working);
     const Binary *cubin = executable->cubin;
     *info = (tg_kernel_info){.name = signature->name,
@@ -386,6 +399,15 @@ void executable_describe(Executable *executable, const Costs *costs, tg_kernel_i
 
 /* ---- Loading ---- */
 
+/* LLVM's output is not settled by the module alone, so its kernels have none. */
+static void keep_outline(Executable *executable)
+{
+    if (executable->outline_on_disk || executable->backend == TG_BACKEND_LLVM)
+        return;
+    outline_write(executable->key, executable->target->name, &executable->outline);
+    executable->outline_on_disk = true;
+}
+
 /* A cubin where NVRTC can make one that this card and driver take; otherwise PTX, for the driver to compile.
  */
 static tg_status get_gpu_image(Executable *executable, const Device *device, Costs *costs, Bytes *image)
@@ -393,25 +415,28 @@ static tg_status get_gpu_image(Executable *executable, const Device *device, Cos
     DeviceFacts facts;
     RETURN_IF_FAILED(device_facts(device, &facts));
     RETURN_IF_FAILED(machine_check_runs(executable->target, &facts));
-    if (executable->signature.shared_bytes > facts.shared_bytes)
+    if (executable->outline.signature.shared_bytes > facts.shared_bytes)
         return error_set(
             TG_ERROR_INPUT,
             "%s needs %d bytes of shared memory, and the %s has %d: use smaller tiles or fewer stages",
-            executable->signature.name, executable->signature.shared_bytes, facts.name, facts.shared_bytes);
+            executable->outline.signature.name, executable->outline.signature.shared_bytes, facts.name,
+            facts.shared_bytes);
     if (facts.sm == executable->target->sm) {
         tg_status status = get_from_nvrtc(executable, false, facts.cuda_major, costs, image);
         if (status == TG_OK && executable->cubin->nvrtc_major > facts.cuda_major)
             status = error_set(TG_ERROR_UNAVAILABLE, "the cubin that was emitted is newer than the driver");
+        if (status == TG_OK)
+            keep_outline(executable);
         if (status != TG_ERROR_UNAVAILABLE)
             return status;
-        log_line("%s goes to the driver as PTX: %s", executable->signature.name, error_message());
+        log_line("%s goes to the driver as PTX: %s", executable->outline.signature.name, error_message());
     }
     return get_ptx(executable, facts.cuda_major, costs, image);
 }
 
 static tg_status load(Executable *executable, const Device *device, Costs *costs)
 {
-    const Signature *signature = &executable->signature;
+    const Signature *signature = &executable->outline.signature;
     Bytes bytes = {0};
     RETURN_IF_FAILED(device->sim ? get_ptx(executable, 0, costs, &bytes)
                                  : get_gpu_image(executable, device, costs, &bytes));

@@ -7,8 +7,11 @@
 #include "runtime/compile.h"
 #include "runtime/device_code.h"
 
-/* What fits in the 4 KiB of parameters that every driver takes. */
-enum { EXECUTABLE_MAX_SLOTS = 256, EXECUTABLE_MAX_MAPS = 32 };
+enum {
+    EXECUTABLE_MAX_BYTES = 4096, /* of parameters: what every driver takes */
+    EXECUTABLE_MAX_SLOTS = 256,
+    EXECUTABLE_MAX_MAPS = EXECUTABLE_MAX_BYTES / sizeof(TensorMap),
+};
 
 typedef struct Executable Executable;
 

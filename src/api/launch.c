@@ -87,8 +87,8 @@ static tg_status encode_map(const Driver *driver, const View *view, const Slot *
     /* The driver lists axes from the innermost, and leaves out that one's stride. */
     const uint32_t box[TG_MAX_RANK] = {(uint32_t)slot->box_columns, (uint32_t)slot->box_rows, 1, 1};
     uint64_t extents[TG_MAX_RANK], strides[TG_MAX_RANK] = {0};
-    int64_t inner_bytes =
-        16; /* a stride for an axis that is never stepped along, nested as cuda.h pictures it */
+    /* The stride of an axis that is never stepped along, nested as cuda.h pictures it. */
+    int64_t inner_bytes = 16;
     for (int i = 0; i < view->rank; i++) {
         int axis = view->rank - 1 - i;
         int64_t stride = view->strides[axis] * view->element_bytes, extent = stride ? view->extents[axis] : 1;

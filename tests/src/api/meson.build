@@ -6,6 +6,8 @@ standin_dep = declare_dependency(link_with: standin_cuda, include_directories: '
 foreach name : ['problem', 'kernel', 'plan']
   test('api-' + name, executable('test_' + name, 'test_' + name + '.c', dependencies: api_dep), timeout: 300)
 endforeach
+test('api-determinism', executable('test_determinism', 'test_determinism.c', dependencies: support_dep),
+     args: [standin_nvrtc, files('decimal-comma.locale')], timeout: 300)
 test('api-driver', executable('test_driver', 'test_driver.c', dependencies: standin_dep), timeout: 300)
 test('api-tuning', executable('test_tuning', 'test_tuning.c', dependencies: standin_dep),
      args: files('tuning-v1.txt'), timeout: 300)
@@ -16,6 +18,8 @@ test('api-endurance', executable('test_endurance', 'test_endurance.c', dependenc
 test('api-failures', executable('test_failures', 'test_failures.c', dependencies: standin_dep,
                                 link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=pthread_create'),
      args: standin_nvrtc, timeout: 600)
+
+benchmark('api-plan', executable('bench_plan', 'bench_plan.c', dependencies: standin_dep), timeout: 300)
 
 # The stand-in finds a cubin's PTX among the dumps.
 on_standin = environment({'TILEGEN_DUMP_DIR': meson.current_build_dir() / 'dumps'})

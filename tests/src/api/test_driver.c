@@ -1,4 +1,5 @@
 /* What the library asks of the driver, as the stand-in sees it, and what it does with a poor toolchain. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "runtime/device.h"
@@ -125,6 +126,78 @@ static void with_no_context_the_primary_one_is_borrowed(void **state)
     assert_child_succeeds(start_child(plan_with_no_context));
 }
 
+/* ---- Outlines ---- */
+
+static void multiply_with_a_workspace(void)
+{
+    if (!driver)
+        driver = enter_gpu(&primary);
+    Sample sample = sample_create(workspace_problem(), driver);
+    tg_config config = workspace_config();
+    REQUIRE(tg_matmul(&sample.problem, &config, NULL) == TG_OK && sample_is_right(&sample, NULL));
+    sample_destroy(&sample);
+}
+
+static void add_region(void *text, const tg_region *region)
+{
+    fprintf(text, "%s %d %d\n", region->name, region->offset, region->bytes);
+}
+
+/* Leaves in the file "facts" what a plan's kernel says of itself. */
+static void multiply_and_describe(void)
+{
+    driver = enter_gpu(&primary);
+    Sample sample = sample_create(tg_problem_init(TG_F16, 256, 64, 64), driver);
+    tg_config config = {.size = sizeof config, .recipe = TG_RECIPE_WGMMA, .cluster_m = 2, .split_k = 1};
+    tg_plan *plan;
+    tg_kernel_info info = {.size = sizeof info};
+    const char *ptx;
+    REQUIRE(tg_plan_create(&plan, &sample.problem, &config) == TG_OK);
+    REQUIRE(tg_plan_launch(plan, &sample.problem, NULL, 0, NULL) == TG_OK && sample_is_right(&sample, NULL));
+    tg_kernel *kernel = tg_plan_kernel(plan, sample.problem.m);
+    FILE *facts = fopen(scratch_path("facts"), "w");
+    REQUIRE(facts && tg_kernel_get_info(kernel, &info) == TG_OK);
+    REQUIRE(tg_kernel_list_regions(kernel, add_region, facts) == TG_OK);
+    REQUIRE(tg_kernel_emit(kernel, TG_EMIT_PTX, &ptx, NULL) == TG_OK);
+    fprintf(facts, "%s %d %d %d %d\n%s", info.name, info.threads, info.shared_bytes, info.cluster_size,
+            info.registers, ptx);
+    REQUIRE(fclose(facts) == 0);
+}
+
+static void run_both_in_new_processes(void)
+{
+    assert_child_succeeds(start_child(multiply_with_a_workspace));
+    assert_child_succeeds(start_child(multiply_and_describe));
+}
+
+static void remove_unless_outline(void *removed, const tg_cache_entry *entry)
+{
+    if (!strstr(entry->name, ".outline"))
+        *(int *)removed += remove(entry->file) == 0;
+}
+
+static void a_later_process_launches_from_the_outline(void **state)
+{
+    (void)state;
+    run_both_in_new_processes();
+    char *lowered = read_file(scratch_path("facts"), NULL);
+    set_variable("STANDIN_CUDA_DUMPS", scratch_path("dumps"));
+    set_variable("TILEGEN_DUMP_DIR", NULL); /* which would have every kernel lowered */
+    for (int cubins_are_gone = 0; cubins_are_gone < 2; cubins_are_gone++) {
+        char *log = capture_log(run_both_in_new_processes),
+             *outlined = read_file(scratch_path("facts"), NULL);
+        assert_contains(log, "was not lowered");
+        assert_int_equal(strstr(log, "loaded NVRTC") != NULL, cubins_are_gone);
+        assert_string_equal(outlined, lowered);
+        free(log);
+        free(outlined);
+        int removed = 0;
+        assert_ok(tg_cache_list(remove_unless_outline, &removed));
+        assert_int_equal(removed, count_files(scratch_path("cache")));
+    }
+    free(lowered);
+}
+
 /* ---- With the driver open ---- */
 
 static void an_older_target_runs_as_ptx_and_a_newer_is_refused(void **state)
@@ -171,6 +244,26 @@ static void work_goes_to_the_callers_context(void **state)
     driver->context_pop(&popped);
     sample_destroy(&sample);
     tg_plan_destroy(plan);
+}
+
+static void multiply_in(DriverContext context)
+{
+    assert_int_equal(driver->context_push(context), DRIVER_OK);
+    multiply_with_a_workspace();
+    assert_int_equal(driver->context_pop(&context), DRIVER_OK);
+}
+
+static void the_contexts_of_a_gpu_share_one_pool(void **state)
+{
+    (void)state;
+    DriverContext context = standin_cuda_create_context(0);
+    multiply_in(primary);
+    int pools = standin_cuda.pools;
+    for (int round = 0; round < 2; round++) {
+        multiply_in(context);
+        standin_cuda_reset_context(context);
+    }
+    assert_true(pools > 0 && standin_cuda.pools == pools);
 }
 
 static void a_launch_has_the_stream_and_the_attributes(void **state)
@@ -231,10 +324,12 @@ int main(void)
         driver_test(with_nvrtc_newer_than_the_driver_the_driver_compiles),
         driver_test(a_gpu_with_no_memory_pools_needs_none),
         driver_test(with_no_context_the_primary_one_is_borrowed),
+        driver_test(a_later_process_launches_from_the_outline),
     };
     const struct CMUnitTest tests[] = {
         driver_test(an_older_target_runs_as_ptx_and_a_newer_is_refused),
         driver_test(work_goes_to_the_callers_context),
+        driver_test(the_contexts_of_a_gpu_share_one_pool),
         driver_test(a_launch_has_the_stream_and_the_attributes),
         driver_test(after_preparing_no_size_compiles),
         driver_test(the_probe_lists_the_gpus),

@@ -2,6 +2,7 @@
 #include <fenv.h>
 #include <glob.h>
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "runtime/compile.h"
@@ -129,6 +130,28 @@ static void source_depends_on_neither_history_nor_rounding_mode(void **state)
     assert_string_equal(first, second);
     free(first);
     free(second);
+}
+
+/* Each height of tile takes a tensor map of its own. */
+static tg_status build_with_tensor_maps(int count)
+{
+    char text[4096] = "tilegen 1\nkernel maps\ntensor X: f32[m, 8], align 16\nlaunch warps 1\ngrid 1\n";
+    for (int i = 1; i <= count; i++)
+        snprintf(text + strlen(text), sizeof text - strlen(text),
+                 "shared s%d: f32[%d, 8]\nsync()\ncopy(X[0 +: %d, 0 +: 8], s%d)\n", i, 8 * i, 8 * i, i);
+    snprintf(text + strlen(text), sizeof text - strlen(text), "copy_wait(0)\n");
+    tg_config config = for_arch("sm_90a");
+    tg_kernel *kernel;
+    tg_status status = tg_kernel_from_tile(&kernel, text, NULL, NULL, 0, &config);
+    tg_kernel_destroy(kernel);
+    return status;
+}
+
+static void parameters_must_fit_in_4_kib(void **state)
+{
+    (void)state;
+    assert_ok(build_with_tensor_maps(31));
+    assert_fails(build_with_tensor_maps(32), TG_ERROR_INPUT, "the limits are 256 and 4096");
 }
 
 static void compile_product(void)
@@ -348,6 +371,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(a_product_comes_in_every_form),
         scratch_test(only_an_equal_kernel_is_a_hit),
+        scratch_test(parameters_must_fit_in_4_kib),
         scratch_test(source_depends_on_neither_history_nor_rounding_mode),
         scratch_test(the_environment_asks_for_dumps_and_a_log),
         scratch_test(bad_requests_are_refused),

@@ -26,7 +26,7 @@ static size_t cubin_size(const char *cubin)
 static char *find_dumped_ptx(const char *cubin, size_t size)
 {
     char path[PATH_MAX], *ptx = NULL, *bytes;
-    const char *folder = getenv("TILEGEN_DUMP_DIR");
+    const char *folder = getenv(getenv("STANDIN_CUDA_DUMPS") ? "STANDIN_CUDA_DUMPS" : "TILEGEN_DUMP_DIR");
     glob_t cubins;
     struct stat facts;
     snprintf(path, sizeof path, "%s/*.cubin", folder ? folder : "");

@@ -304,6 +304,7 @@ DriverResult standin_pool_create(DriverPool *pool, const PoolProperties *propert
     CHECK(begin_device_call(properties->device));
     CHECK(check_safe_for_captures());
     *pool = (DriverPool)&contexts[properties->device];
+    standin_cuda.pools++;
     return standin_cuda.no_pools ? refuse(DRIVER_NOT_SUPPORTED, "operation not supported") : DRIVER_OK;
 }
 

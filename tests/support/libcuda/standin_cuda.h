@@ -3,7 +3,7 @@
  *
  * Link it, or put its folder in LD_LIBRARY_PATH. Device pointers are the host's, and a launch has finished
  * when it returns. It runs PTX. For a cubin it runs the PTX that lies beside an equal cubin in
- * TILEGEN_DUMP_DIR.
+ * STANDIN_CUDA_DUMPS, or else in TILEGEN_DUMP_DIR.
  *
  * STANDIN_CUDA_CARD names GPU 0's card, by default sm_90; GPU 1 is always an sm_86.
  * STANDIN_CUDA_IDLE_GRAPHS=1 sets idle_graphs. */
@@ -33,7 +33,7 @@ typedef struct StandinCuda {
                                        something back */
 
     /* Totals */
-    atomic_int inits, loads, launches, allocations, synchronizations;
+    atomic_int inits, loads, launches, pools, allocations, synchronizations;
     atomic_int live_objects; /* buffers, streams, events and graphs */
     atomic_int primary_retains[2];
     StandinLaunch last_launch;

@@ -5,6 +5,8 @@ cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', '-DXXH_INLINE_ALL',
                       '-DTG_VERSION="@0@"'.format(meson.project_version()),
                       '-DTG_WITH_LLVM=@0@'.format(get_option('llvm').to_int()), language: 'c')
+# The cache's outlines are keyed by it.
+add_project_link_arguments('-Wl,--build-id', language: 'c')
 if get_option('libfuzzer')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif

@@ -119,7 +119,6 @@ enum { POOL_PINNED = 1, POOL_ON_DEVICE = 1, POOL_RELEASE_THRESHOLD = 4 };
     X(device_memory, cuDeviceTotalMem, 3020, (size_t *, int))                                                \
     X(primary_retain, cuDevicePrimaryCtxRetain, 7000, (DriverContext *, int))                                \
     X(primary_release, cuDevicePrimaryCtxRelease, 11000, (int))                                              \
-    X(memory_info, cuMemGetInfo, 3020, (size_t *, size_t *))                                                 \
     X(copy, cuMemcpyDtoDAsync, 3020, (DevicePointer, DevicePointer, size_t, tg_stream))                      \
     X(upload_async, cuMemcpyHtoDAsync, 3020, (DevicePointer, const void *, size_t, tg_stream))               \
     X(download_async, cuMemcpyDtoHAsync, 3020, (void *, DevicePointer, size_t, tg_stream))                   \
@@ -138,7 +137,6 @@ enum { POOL_PINNED = 1, POOL_ON_DEVICE = 1, POOL_RELEASE_THRESHOLD = 4 };
     X(event_elapsed, cuEventElapsedTime, 2000, (float *, DriverEvent, DriverEvent))                          \
     X(capture_begin, cuStreamBeginCapture, 10010, (tg_stream, int))                                          \
     X(capture_end, cuStreamEndCapture, 10000, (tg_stream, DriverGraph *))                                    \
-    X(capture_status, cuStreamIsCapturing, 10000, (tg_stream, int *))                                        \
     X(capture_exchange_mode, cuThreadExchangeStreamCaptureMode, 10010, (int *))                              \
     X(graph_instantiate, cuGraphInstantiateWithFlags, 11040,                                                 \
       (DriverGraphExec *, DriverGraph, unsigned long long))                                                  \

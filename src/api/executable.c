@@ -94,11 +94,6 @@ void executable_release(Executable *executable)
  * The thread IR is many times larger than all that is kept, so it lives in a scratch arena and is made again
  * when another text is asked for. */
 
-static const char *copy_string(Arena *arena, const char *string)
-{
-    return string ? arena_string(arena, string, strlen(string)) : NULL;
-}
-
 static void *copy_items(Arena *arena, const void *items, int count, size_t size)
 {
     return count ? memcpy(arena_alloc(arena, (size_t)count, size), items, (size_t)count * size) : NULL;
@@ -108,7 +103,7 @@ static void *copy_items(Arena *arena, const void *items, int count, size_t size)
     do {                                                                                                     \
         (items) = copy_items(arena, items, count, sizeof *(items));                                          \
         for (int i = 0; i < (count); i++)                                                                    \
-            (items)[i].name = copy_string(arena, (items)[i].name);                                           \
+            (items)[i].name = arena_copy_string(arena, (items)[i].name);                                     \
     } while (0)
 
 static void adopt_signature(Arena *arena, void *context)
@@ -124,7 +119,7 @@ static void adopt_signature(Arena *arena, void *context)
             "%s needs %d parameters in %d bytes, and the limits are %d and %d: copy fewer shapes of tile, "
             "since each takes a tensor map of 128 bytes",
             signature->name, signature->slot_count, (int)bytes, EXECUTABLE_MAX_SLOTS, EXECUTABLE_MAX_BYTES);
-    signature->name = copy_string(arena, signature->name);
+    signature->name = arena_copy_string(arena, signature->name);
     COPY_NAMED_ITEMS(arena, signature->scalars, signature->scalar_count);
     COPY_NAMED_ITEMS(arena, signature->tensors, signature->tensor_count);
     COPY_NAMED_ITEMS(arena, signature->slots, signature->slot_count);

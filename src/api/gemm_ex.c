@@ -5,18 +5,17 @@
 #include "base/error.h"
 #include "base/types.h"
 
-#define REFUSE(...) error_set(TG_ERROR_INPUT, __VA_ARGS__)
-
 static tg_status choose_dtype(tg_type input, tg_type compute, tg_type *dtype)
 {
     if (input < TG_F16 || input > TG_I8)
-        return REFUSE("a_type is %s: use f16, bf16, tf32, f32, f64, e4m3, e5m2 or i8", type_name(input));
+        return REFUSE_INPUT("a_type is %s: use f16, bf16, tf32, f32, f64, e4m3, e5m2 or i8",
+                            type_name(input));
     bool rounds = compute == TG_TF32 || compute == TG_F16 || compute == TG_BF16;
     *dtype = input == TG_F32 && rounds ? compute : input;
     if (*dtype != input || compute == type_accumulator(input) || (input == TG_I8 && compute == TG_F32))
         return TG_OK;
-    return REFUSE("compute is %s, but %s inputs are summed in %s: give that", type_name(compute),
-                  type_name(input), type_name(type_accumulator(input)));
+    return REFUSE_INPUT("compute is %s, but %s inputs are summed in %s: give that", type_name(compute),
+                        type_name(input), type_name(type_accumulator(input)));
 }
 
 static double read_scalar(const void *scalar, tg_type compute)
@@ -29,10 +28,10 @@ static double read_scalar(const void *scalar, tg_type compute)
 static tg_status check_matrix(char letter, int64_t leading, int64_t rows, int64_t stride, int64_t batch)
 {
     if (leading < rows)
-        return REFUSE("ld%c is %" PRId64 ", less than the %" PRId64 " elements in a stored column", letter,
-                      leading, rows);
+        return REFUSE_INPUT("ld%c is %" PRId64 ", less than the %" PRId64 " elements in a stored column",
+                            letter, leading, rows);
     if (stride < 0 && batch > 1)
-        return REFUSE("stride_%c is %" PRId64 ": it must not be negative", letter, stride);
+        return REFUSE_INPUT("stride_%c is %" PRId64 ": it must not be negative", letter, stride);
     return TG_OK;
 }
 
@@ -43,15 +42,16 @@ tg_status tg_gemm_ex(tg_stream stream, tg_operation trans_a, tg_operation trans_
                      tg_type compute, const tg_config *config)
 {
     if ((unsigned)trans_a > TG_OP_C || (unsigned)trans_b > TG_OP_C)
-        return REFUSE("the operations are %d and %d: use TG_OP_N, TG_OP_T or TG_OP_C", trans_a, trans_b);
+        return REFUSE_INPUT("the operations are %d and %d: use TG_OP_N, TG_OP_T or TG_OP_C", trans_a,
+                            trans_b);
     if (m < 0 || n < 0 || k < 0)
-        return REFUSE("m, n and k are %" PRId64 ", %" PRId64 " and %" PRId64 ": none may be negative", m, n,
-                      k);
+        return REFUSE_INPUT("m, n and k are %" PRId64 ", %" PRId64 " and %" PRId64 ": none may be negative",
+                            m, n, k);
     if (!alpha || !beta)
-        return REFUSE("%s is NULL: point it at a number in host memory", alpha ? "beta" : "alpha");
+        return REFUSE_INPUT("%s is NULL: point it at a number in host memory", alpha ? "beta" : "alpha");
     if (a_type != b_type)
-        return REFUSE("a_type is %s and b_type is %s: convert one, since they must be equal",
-                      type_name(a_type), type_name(b_type));
+        return REFUSE_INPUT("a_type is %s and b_type is %s: convert one, since they must be equal",
+                            type_name(a_type), type_name(b_type));
     RETURN_IF_FAILED(check_matrix('a', lda, trans_a ? k : m, stride_a, batch));
     RETURN_IF_FAILED(check_matrix('b', ldb, trans_b ? n : k, stride_b, batch));
     RETURN_IF_FAILED(check_matrix('c', ldc, m, stride_c, batch));
@@ -77,7 +77,7 @@ tg_status tg_gemm_ex(tg_stream stream, tg_operation trans_a, tg_operation trans_
     }
     tg_status status = tg_matmul(&problem, config, stream);
     if (status == TG_ERROR_INPUT)
-        return REFUSE(
+        return REFUSE_INPUT(
             "%s (tg_gemm_ex runs the row-major product in which A and B, and m and n, change places)",
             error_message());
     return status;

@@ -21,11 +21,6 @@ void request_fill(Request *request, const tg_problem *problem, bool any_m, const
         request->arg_names[i] = problem->args[i].name;
 }
 
-static char *keep_string(Arena *arena, const char *string)
-{
-    return string ? arena_string(arena, string, strlen(string)) : NULL;
-}
-
 /* Weighing the candidates takes much memory, so it is done in a scratch arena and only the result is kept. */
 typedef struct Chooser {
     tg_plan *plan;
@@ -49,7 +44,7 @@ static void keep_choice(Arena *arena, Chooser *chooser)
 {
     const Choice *choice = &chooser->choice;
     Routing *routing = chooser->routing;
-    const char *reasons = keep_string(arena, choice->reasons ? choice->reasons : "");
+    const char *reasons = arena_copy_string(arena, choice->reasons ? choice->reasons : "");
     routing->spans = ARENA_NEW(arena, Span, choice->span_count);
     memcpy(routing->spans, choice->spans, (size_t)choice->span_count * sizeof(Span));
     routing->routes = ARENA_NEW(arena, Route, choice->strategy_count);
@@ -57,7 +52,7 @@ static void keep_choice(Arena *arena, Chooser *chooser)
         Route *route = &routing->routes[i];
         route->request = &routing->request;
         route->strategy = choice->strategies[i];
-        route->strategy.summary = keep_string(arena, route->strategy.summary);
+        route->strategy.summary = arena_copy_string(arena, route->strategy.summary);
         for (int step = 0; step < STRATEGY_MAX_STEPS; step++)
             route->kernels[step] =
                 (tg_kernel){.sim = chooser->plan->machine.sim, .reasons = reasons, .plan = chooser->plan};
@@ -132,9 +127,9 @@ static void choose_all(Arena *arena, void *context)
     request_fill(request, order->problem, order->min_m != order->max_m || order->problem->m != order->min_m,
                  order->config, &order->machine->card);
     request->no_workspace = order->no_workspace;
-    request->epilogue = keep_string(arena, request->epilogue);
+    request->epilogue = arena_copy_string(arena, request->epilogue);
     for (int i = 0; i < order->problem->arg_count; i++)
-        request->arg_names[i] = keep_string(arena, request->arg_names[i]);
+        request->arg_names[i] = arena_copy_string(arena, request->arg_names[i]);
     if (order->max_m == 0)
         return;
     if (!choose(arena, chooser, &plan->usual, min_m, order->max_m))

@@ -79,6 +79,11 @@ char *arena_string(Arena *arena, const char *text, size_t length)
     return memcpy(arena_alloc(arena, length + 1, 1), text, length);
 }
 
+char *arena_copy_string(Arena *arena, const char *string)
+{
+    return string ? arena_string(arena, string, strlen(string)) : NULL;
+}
+
 char *arena_format(Arena *arena, const char *format, ...)
 {
     Text text = text_new(arena);

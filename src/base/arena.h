@@ -27,6 +27,7 @@ void arena_check(Arena *arena, tg_status status);
 /* Zeroed, and aligned to 16 bytes. */
 void *arena_alloc(Arena *arena, size_t count, size_t size);
 char *arena_string(Arena *arena, const char *text, size_t length);
+char *arena_copy_string(Arena *arena, const char *string); /* NULL for NULL */
 char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
 
 /* Returns `items`, or a larger copy, with room for one more after `count`. */

@@ -12,6 +12,8 @@ tg_status error_set(tg_status status, const char *format, ...) PRINTF_LIKE(2);
 tg_status error_set_list(tg_status status, const char *format, va_list arguments);
 const char *error_message(void);
 
+#define REFUSE_INPUT(...) error_set(TG_ERROR_INPUT, __VA_ARGS__)
+
 #define RETURN_IF_FAILED(call)                                                                               \
     do {                                                                                                     \
         tg_status failure = (call);                                                                          \

@@ -33,3 +33,5 @@ foreach name : ['Report', 'PtxFiles', 'Page']
   test('cli-inspect-' + name.to_lower(), python, args: [files('test_inspect.py'), name], env: cli_environment,
        depends: tilegen_cli, timeout: 300)
 endforeach
+
+benchmark('growth', python, args: [files('bench_growth.py'), tilegen_cli], timeout: 300)

@@ -1,5 +1,5 @@
-/* The processor time of a process's first plan, when its kernels are in the disk cache. Each sample is a new
- * process. The driver is the stand-in, so a real driver's time to load the code comes on top. */
+/* The processor time of a new process's first plan, when its kernels are in the disk cache, and of a launch.
+ * The driver is the stand-in, so a real driver's time comes on top. */
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #include "standin_cuda.h"
 #include "support.h"
 
-enum { SAMPLES = 21 };
+enum { SAMPLES = 21, LAUNCHES = 1000000 };
 
 typedef struct Case {
     const char *name;
@@ -90,8 +90,38 @@ static void plans_from_the_disk_cache(void **state)
     }
 }
 
+/* The stand-in's own work, tensor maps included, is counted too. */
+static void launches_with_changing_pointers(void **state)
+{
+    (void)state;
+    DriverContext context;
+    tg_plan *plan;
+    tg_problem problem = tg_problem_init(TG_BF16, 4096, 4096, 4096);
+    problem.trans_b = 1;
+    standin_cuda.idle = true;
+    assert_non_null(enter_gpu(&context));
+    assert_ok(tg_plan_create(&plan, &problem, NULL));
+    assert_ok(tg_matmul_prepare(&problem, problem.m, problem.m, NULL));
+    for (int easy = 0; easy < 2; easy++) {
+        double start = processor_ms();
+        for (uintptr_t i = 1; i <= LAUNCHES; i++) {
+            problem.a = (void *)(i << 32);
+            problem.b = (void *)(i << 32 | 1U << 30);
+            problem.d = (void *)(i << 32 | 2U << 30);
+            REQUIRE((easy ? tg_matmul(&problem, NULL, NULL)
+                          : tg_plan_launch(plan, &problem, NULL, 0, NULL)) == TG_OK);
+        }
+        printf("%-28s %.0f ns\n", easy ? "tg_matmul" : "tg_plan_launch",
+               1e6 * (processor_ms() - start) / LAUNCHES);
+    }
+    tg_plan_destroy(plan);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {scratch_test(plans_from_the_disk_cache)};
+    const struct CMUnitTest tests[] = {
+        scratch_test(plans_from_the_disk_cache),
+        scratch_test(launches_with_changing_pointers),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -257,14 +257,6 @@ DriverResult standin_context_id(DriverContext context, unsigned long long *id)
 
 /* ---- Memory ---- */
 
-DriverResult standin_memory_info(size_t *available, size_t *total)
-{
-    int ordinal;
-    CHECK(begin_context_call(&ordinal));
-    *available = *total = (size_t)1 << 30;
-    return DRIVER_OK;
-}
-
 /* New memory holds NaNs. */
 DriverResult allocate_buffer(int ordinal, DevicePointer *address, size_t bytes)
 {

@@ -365,13 +365,6 @@ DriverResult standin_capture_end(tg_stream handle, DriverGraph *graph)
     return result;
 }
 
-DriverResult standin_capture_status(tg_stream stream, int *status)
-{
-    BEGIN_CALL();
-    *status = capture_of(stream) ? 1 + own_stream(stream)->ruined : 0;
-    return DRIVER_OK;
-}
-
 DriverResult standin_graph_instantiate(DriverGraphExec *instance, DriverGraph graph, unsigned long long flags)
 {
     (void)flags;

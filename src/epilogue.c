@@ -139,6 +139,8 @@ static int named_value(Reader *r, const Token *name)
     Text known = text_new(r->arena);
     for (int i = 0; i < r->name_count; i++)
         text_format(&known, "%s%s", i ? ", " : "", names[i]);
+    if (token_is(name, "acc") && r->name_count && strcmp(names[0], "acc0") == 0)
+        FAIL(r, name, "a gated product has no 'acc'; its halves are acc0 and acc1, as in silu(acc0) * acc1");
     bool half = token_is(name, "acc0") || token_is(name, "acc1");
     FAIL(r, name, "'%s' has no value; %s, or use one of: %s", name->text,
          half ? "make the product gated" : "pass an argument of that name", known.data);

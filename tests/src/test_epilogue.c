@@ -90,6 +90,8 @@ static void mistakes_are_named_and_placed(void **state)
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_fails(check(cases[i][0]), TG_ERROR_INPUT, cases[i][1]);
+    assert_fails(tg_epilogue_evaluate("acc", (const char *[]){"acc0", "acc1"}, 2, NULL, 0, NULL),
+                 TG_ERROR_INPUT, "1:1: a gated product has no 'acc'");
 }
 
 static void exceed_a_limit(int index)

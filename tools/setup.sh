@@ -41,6 +41,7 @@ declare -A requirements=(
     [dlpack]='has_header dlpack/dlpack.h|libdlpack-dev|dlpack-devel'
     [cmake]='has cmake|cmake|cmake'
     [chromium]='has chromium|chromium|chromium'
+    [locales]='test -d /usr/share/i18n/charmaps|locales|glibc-locale-source'
     [git]='has git|git|git'
     [llvm]='has llvm-config-19|llvm-19-dev|llvm19-devel'
     [clang]='has clang|clang libclang-rt-dev|clang compiler-rt'

@@ -273,7 +273,7 @@ static const char *parse_group(const Reader *reader, const char *cell)
     for (char *at = group; *at; at++)
         if (iscntrl((unsigned char)*at))
             *at = ' ';
-    return group;
+    return trimmed(reader->arena, group);
 }
 
 static void parse_cell(const Reader *reader, Column column, const char *cell, Shape *shape)

@@ -82,10 +82,10 @@ void command_cache(Cli *cli)
         arena_check(cli->arena, tg_cache_list(visit_entry, &job));
         if (job.action == ACTION_VERIFY && job.damaged)
             arena_fail(cli->arena, TG_ERROR_IO,
-                       "damaged kernels: %" PRId64 " of %" PRId64
+                       "damaged entries: %" PRId64 " of %" PRId64
                        ". They are never loaded, and `tilegen cache prune' removes them",
                        job.damaged, job.files);
-        note("kernels in %s: %" PRId64 ", %" PRId64 " KiB%s", folder, job.files, ceil_div(job.bytes, 1024),
+        note("entries in %s: %" PRId64 ", %" PRId64 " KiB%s", folder, job.files, ceil_div(job.bytes, 1024),
              job.action == ACTION_VERIFY ? ", all sound" : "");
     }
 }

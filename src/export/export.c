@@ -87,6 +87,9 @@ static tg_export_item *read_items(Job *job)
     for (int i = 0; i < job->item_count; i++) {
         const char *given = (const char *)job->items + (size_t)i * job->items->size;
         arena_check(arena, sized_read(&items[i], sizeof *items, given, "tg_export_item"));
+        if (items[i].reserved)
+            arena_fail(arena, TG_ERROR_INPUT, "item %d's reserved field is %d: set it to 0", i,
+                       items[i].reserved);
         const char *name = items[i].name;
         export_check_name(arena, "a function's name", name);
         bool clash = false;

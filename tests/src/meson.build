@@ -3,3 +3,4 @@ test('epilogue', executable('test_epilogue', 'test_epilogue.c', dependencies: su
 subdir('recipes')
 subdir('package')
 test('choice', executable('test_choice', 'test_choice.c', dependencies: support_dep), timeout: 120)
+test('export', executable('test_export', 'test_export.c', dependencies: support_dep))

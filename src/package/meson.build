@@ -16,10 +16,10 @@ static = static_library('tilegen', sealed, link_language: 'c', install: true)
 install_headers('../tilegen.h')
 
 # A copy, so that a parent project sees the public header alone.
-configure_file(input: '../tilegen.h', output: 'tilegen.h', configuration: configuration_data())
+public_header = import('fs').copyfile('../tilegen.h')
 public_include = include_directories('.')
-tilegen_dep = declare_dependency(link_with: shared, include_directories: public_include)
-tilegen_static_dep = declare_dependency(link_with: static, include_directories: public_include,
+tilegen_dep = declare_dependency(link_with: shared, sources: public_header, include_directories: public_include)
+tilegen_static_dep = declare_dependency(link_with: static, sources: public_header, include_directories: public_include,
                                         dependencies: libc_deps)
 meson.override_dependency('tilegen', get_option('default_library') == 'static' ? tilegen_static_dep : tilegen_dep)
 

@@ -118,7 +118,7 @@ PyObject *native_read_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule)
                       "tilegen has no type for DLPack's code %d with %d bits; convert the tensor "
                       "to a float or signed integer type",
                       tensor->dtype.code, tensor->dtype.bits));
-    return Py_BuildValue("KsNN", (unsigned long long)((uintptr_t)tensor->data + tensor->byte_offset),
-                         type_name(type), tuple_or_none(tensor->shape, tensor->ndim),
+    unsigned long long address = (uintptr_t)tensor->data + tensor->byte_offset;
+    return Py_BuildValue("KsNN", address, type_name(type), tuple_or_none(tensor->shape, tensor->ndim),
                          tuple_or_none(tensor->strides, tensor->ndim));
 }

@@ -18,6 +18,8 @@ enum {
     MAX_EPILOGUE_SAMPLES = 1 << 16,
 };
 
+static const double loose_rms_limit = 0.1;
+
 typedef struct Sample {
     int64_t batch, row, column;
     Estimate acc[2]; /* the second is a gated product's */
@@ -220,6 +222,7 @@ static void compare(Arena *arena, const Checker *checker, Verdict *verdict)
 {
     const tg_problem *problem = checker->problem;
     double errors = 0, squares = 0;
+    int64_t nonzero = 0, blind = 0;
     for (const Sample *sample = checker->samples; sample < checker->samples + checker->count; sample++) {
         Estimate want = sample->result;
         double got = operand_element(problem, OPERAND_D, sample->batch, sample->row, sample->column);
@@ -228,6 +231,10 @@ static void compare(Arena *arena, const Checker *checker, Verdict *verdict)
             continue;
         }
         verdict->checked++;
+        if (element_round(problem->out_dtype, want.value) != 0) {
+            nonzero++;
+            blind += is_within(problem->out_dtype, 0, want);
+        }
         if (!is_within(problem->out_dtype, got, want) && verdict->wrong++ == 0)
             verdict->first_wrong = describe_wrong(arena, problem, sample, got);
         if (isfinite(got - want.value)) {
@@ -235,6 +242,7 @@ static void compare(Arena *arena, const Checker *checker, Verdict *verdict)
             squares += want.value * want.value;
         }
     }
+    verdict->loose = 2 * blind > nonzero;
     verdict->rms_error = squares > 0 ? sqrt(errors / squares) : 0;
 }
 
@@ -268,4 +276,10 @@ void check_require(Arena *arena, const Verdict *verdict, const char *whose)
     if (verdict->wrong)
         arena_fail(arena, TG_ERROR_DEVICE, "%s failed its check at %" PRId64 " of %" PRId64 " elements: %s",
                    whose, verdict->wrong, verdict->checked, verdict->first_wrong);
+    if (verdict->loose && verdict->rms_error > loose_rms_limit)
+        arena_fail(
+            arena, TG_ERROR_DEVICE,
+            "%s could not be confirmed: this arithmetic may lose nearly every digit, and the relative RMS "
+            "error is %.2g, over the limit of %g. Check it with a shorter K or a wider accumulator",
+            whose, verdict->rms_error, loose_rms_limit);
 }

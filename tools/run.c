@@ -121,6 +121,9 @@ static void report_check(Cli *cli, const tg_problem *problem)
              verdict.unbounded);
     if (verdict.unbounded && !verdict.checked)
         arena_fail(cli->arena, TG_ERROR_DEVICE, "no element could be checked: scale the data down");
+    if (verdict.loose)
+        note("warning: this arithmetic bounds each element only loosely, so the RMS error is the better "
+             "guide");
     note("check passed: %s%" PRId64 " of %" PRId64 " elements agree with f64; relative RMS error %.2g",
          verdict.checked + verdict.unbounded < verdict.total ? "a sample of " : "", verdict.checked,
          verdict.total, verdict.rms_error);

@@ -113,6 +113,33 @@ static void an_epilogue_does_not_hide_errors(void **state)
     assert_in_range(verdict_of(problem, 1, NULL).wrong, 250, 400);
 }
 
+static void zero_all(const tg_problem *problem)
+{
+    memset(problem->d, 0, (size_t)(last_index(problem) + 1) * (size_t)type_bytes(problem->out_dtype));
+}
+
+static void require_verdict(Arena *arena, void *verdict)
+{
+    check_require(arena, verdict, "the product");
+}
+
+static void zeros_never_pass_under_wide_bounds(void **state)
+{
+    (void)state;
+    tg_problem problems[] = {tg_problem_init(TG_E4M3, 16, 16, 14336), tg_problem_init(TG_F16, 16, 16, 4096)};
+    problems[0].fast_accum = 1;
+    problems[1].narrowing = TG_ACCUMULATE_THEN_TRUNCATE;
+    problems[1].trunc_bits = 18;
+    Arena arena = {0};
+    for (int i = 0; i < COUNT_OF(problems); i++) {
+        Verdict right = verdict_of(problems[i], 0, NULL), zeros = verdict_of(problems[i], 0, zero_all);
+        assert_ok(arena_run(&arena, require_verdict, &right));
+        assert_int_equal(zeros.wrong, 0);
+        assert_fails(arena_run(&arena, require_verdict, &zeros), TG_ERROR_DEVICE, "could not be confirmed");
+    }
+    arena_free(&arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -120,6 +147,7 @@ int main(void)
         cmocka_unit_test(one_lost_term_is_found_in_a_long_sum),
         cmocka_unit_test(a_lost_tile_is_found_in_fp8),
         cmocka_unit_test(a_sample_includes_the_last_corner),
+        cmocka_unit_test(zeros_never_pass_under_wide_bounds),
         cmocka_unit_test(an_epilogue_does_not_hide_errors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

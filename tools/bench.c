@@ -58,6 +58,8 @@ static error_t parse_flag(int key, char *text, struct argp_state *state)
             argp_error(state, "--flops takes a number above 0, not '%s'", text);
         break;
     case ARGP_KEY_END:
+        if (job->csv && job->svg && strcmp(job->csv, "-") == 0 && strcmp(job->svg, "-") == 0)
+            argp_error(state, "--csv and --svg cannot both go to stdout: name a file for one");
         if (job->flops > 0 && !options->file)
             argp_error(state, "--flops is for a .tile file: a product's count is known");
         break;

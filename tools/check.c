@@ -231,6 +231,7 @@ static void compare(Arena *arena, const Checker *checker, Verdict *verdict)
             continue;
         }
         verdict->checked++;
+        verdict->degenerate += !isnormal(element_round(problem->out_dtype, want.value));
         if (element_round(problem->out_dtype, want.value) != 0) {
             nonzero++;
             blind += is_within(problem->out_dtype, 0, want);

@@ -8,6 +8,7 @@ typedef struct Verdict {
     int64_t checked, total, wrong; /* elements */
     int64_t unbounded;             /* not counted as checked: their sums may overflow on the way */
     double rms_error;              /* relative to the reference's own RMS */
+    int64_t degenerate;            /* checked, but zero, infinite or NaN in D's type */
     bool loose;                    /* the bounds are so wide that zeros would mostly pass */
     const char *first_wrong;       /* where, what it is and what it should be */
 } Verdict;

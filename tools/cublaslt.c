@@ -186,8 +186,10 @@ static int describe_preference(CublasProduct *product, const tg_problem *problem
 CublasProduct *cublas_prepare(Cli *cli, const Cublas *cublas, const tg_problem *problem, int *count)
 {
     *count = 0;
-    if (problem->trans_c || problem->trans_d || problem->batch > INT32_MAX || compute_type(problem) < 0)
+    if (problem->trans_c || problem->trans_d || problem->batch > INT32_MAX || compute_type(problem) < 0) {
+        error_set(TG_ERROR_INPUT, "bench cannot put this layout, batch or rounding to cuBLASLt");
         return NULL;
+    }
     CublasProduct *product = ARENA_NEW(cli->arena, CublasProduct, 1);
     product->cublas = cublas;
     cli_defer(cli, destroy_product, product);
@@ -197,16 +199,19 @@ CublasProduct *cublas_prepare(Cli *cli, const Cublas *cublas, const tg_problem *
         status = describe_matrix(cublas, &layouts[which], operand_tensor(problem, which));
     if (!status)
         status = describe_preference(product, problem);
-    if (!status)
-        status = cublas->heuristics(cublas->handle, product->operation, layouts[OPERAND_B],
-                                    layouts[OPERAND_A], layouts[OPERAND_C], layouts[OPERAND_D],
-                                    product->preference, MAX_ALGORITHMS, product->heuristics, &found);
+    arena_check(cli->arena, lt_status(cublas, status, "describe the product"));
+    status = cublas->heuristics(cublas->handle, product->operation, layouts[OPERAND_B], layouts[OPERAND_A],
+                                layouts[OPERAND_C], layouts[OPERAND_D], product->preference, MAX_ALGORITHMS,
+                                product->heuristics, &found);
+    tg_status planned = lt_status(cublas, status, "plan the product");
     if (status == LT_NOT_SUPPORTED || status == LT_INVALID_VALUE)
         return NULL;
-    arena_check(cli->arena, lt_status(cublas, status, "plan the product"));
+    arena_check(cli->arena, planned);
     for (int i = 0; i < found; i++)
         if (product->heuristics[i].status == LT_OK)
             product->heuristics[(*count)++] = product->heuristics[i];
+    if (*count == 0)
+        error_set(TG_ERROR_INPUT, "cuBLASLt suggests no algorithm");
     return product;
 }
 

@@ -12,7 +12,8 @@ Cublas *cublas_open(Cli *cli, const Runner *gpu);
 /* Such as "13.0.2". */
 const char *cublas_version(const Cublas *cublas);
 
-/* Asks for its best algorithms for a dense problem with no epilogue. *count is 0 if it has none. */
+/* Asks for its best algorithms for a dense problem with no epilogue. If it has none, *count is 0 and the
+ * current message says why. */
 CublasProduct *cublas_prepare(Cli *cli, const Cublas *cublas, const tg_problem *problem, int *count);
 
 /* Only the problem's pointers are read. */

@@ -139,7 +139,7 @@ Output *output_declare(Cli *cli, const char *path)
 {
     Arena *arena = cli->arena;
     Output *output = ARENA_NEW(arena, Output, 1);
-    if (!path || strcmp(path, "-") == 0) {
+    if (!path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0) {
         *output = (Output){.path = "stdout", .stream = stdout};
         return output;
     }

@@ -104,8 +104,14 @@ static Tensor random_tensor(Arena *arena, const tg_define *binding, const tg_pro
     int64_t shape[TG_MAX_RANK];
     int rank = 0;
     bool valid = type != TG_TYPE_DEFAULT && rest;
-    for (char *word; valid && (word = strtok_r(rest, ", ", &rest));)
+    const char *last = "";
+    for (char *word; valid && (word = strtok_r(rest, ", ", &rest)); last = word)
         valid = rank < TG_MAX_RANK && parse_extent(word, problem, &shape[rank++]);
+    if (valid && (strcasecmp(last, "m") == 0 || strcasecmp(last, "batch") == 0))
+        arena_fail(arena, TG_ERROR_INPUT,
+                   "--arg %s=%s: the last axis runs along n; a value for each row is TYPE[m,1], and for each "
+                   "matrix TYPE[batch,1,1]",
+                   binding->name, binding->value);
     if (!valid)
         arena_fail(arena, TG_ERROR_INPUT,
                    "--arg %s=%s: write a type and at most %d sizes, such as f16[64,128]%s", binding->name,

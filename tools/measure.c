@@ -113,11 +113,20 @@ static tg_status launch_peer(void *user, int copy)
     return cublas_launch(trial->peer, trial->algorithm, &problem);
 }
 
-/* What the timed launches left in the first copy. */
+/* The last copy is the one to check: a launch that kept an earlier one's addresses never writes it. */
+static Contender checked_contender(Trial *trial, tg_status (*launch)(void *user, int copy))
+{
+    Tensor d = operand_tensor(&trial->host, OPERAND_D);
+    return (Contender){.launch = launch,
+                       .user = trial,
+                       .output = ring_at(trial->operands[OPERAND_D], trial->copies - 1),
+                       .output_bytes = tensor_bytes(&d)};
+}
+
 static void check_trial(Cli *cli, const Trial *trial, const char *whose)
 {
     Tensor d = operand_tensor(&trial->host, OPERAND_D);
-    runner_download(cli, &trial->bench->gpu, &d, ring_at(trial->operands[OPERAND_D], 0));
+    runner_download(cli, &trial->bench->gpu, &d, ring_at(trial->operands[OPERAND_D], trial->copies - 1));
     Verdict verdict = check_product(cli->arena, &trial->host);
     check_require(cli->arena, &verdict, whose);
 }
@@ -142,8 +151,10 @@ static Trial *peer_trial(Cli *cli, const Trial *ours)
     peer.host.narrowing = TG_NARROW_OFF;
     int count;
     peer.peer = cublas_prepare(cli, bench->cublas, &peer.host, &count);
-    if (count == 0)
+    if (count == 0) {
+        note("%s has no ratio: %s", problem_text(cli->arena, &peer.host), error_message());
         return NULL;
+    }
     add_output(cli, &peer);
     Trial *trials = ARENA_NEW(cli->arena, Trial, count);
     Contender *contenders = ARENA_NEW(cli->arena, Contender, count);
@@ -179,7 +190,8 @@ void measure_product(Cli *cli, const Bench *bench, Result *result)
     ours.args = upload_args(cli, gpu, problem->args, problem->arg_count, ours.copies);
 
     Trial *peer = bench->cublas ? peer_trial(cli, &ours) : NULL;
-    Contender contenders[] = {{.launch = launch_ours, .user = &ours}, {.launch = launch_peer, .user = peer}};
+    Contender contenders[] = {checked_contender(&ours, launch_ours),
+                              peer ? checked_contender(peer, launch_peer) : (Contender){0}};
     time_contenders(cli, gpu, contenders, peer ? 2 : 1, ours.copies, bench->rounds);
     check_trial(cli, &ours, "tilegen");
     if (peer)

@@ -1,5 +1,6 @@
 #include "tools/options.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -182,6 +183,9 @@ static tg_type option_type(struct argp_state *state, const char *flag, const cha
 
 static int option_setting(struct argp_state *state, const char *flag, const char *text)
 {
+    if (strtol(text, NULL, 10) < 1)
+        argp_error(state, "%s takes a whole number from 1 up, not '%s'; leave it out to have it chosen", flag,
+                   text);
     return (int)option_integer(state, flag, text, 1, MAX_SETTING);
 }
 
@@ -396,6 +400,17 @@ Options options_new(Cli *cli)
     return options;
 }
 
+static bool mentions(const char *expression, const char *name)
+{
+    size_t length = strlen(name);
+    for (const char *at = expression; at && (at = strstr(at, name)); at++) {
+        bool joined_before = at > expression && (isalnum((unsigned char)at[-1]) || at[-1] == '_');
+        if (!joined_before && !isalnum((unsigned char)at[length]) && at[length] != '_')
+            return true;
+    }
+    return false;
+}
+
 void options_check(Cli *cli, const Options *options)
 {
     const char *product_flag = options->shapes ? "--shapes" : options->product_flag;
@@ -407,10 +422,13 @@ void options_check(Cli *cli, const Options *options)
     if (!options->file && options->defines.count)
         arena_fail(cli->arena, TG_ERROR_INPUT, "-D %s is for a .tile file, and none was given",
                    options->defines.items[0].name);
-    if (!options->file && options->args.count && !options->problem.epilogue)
-        arena_fail(cli->arena, TG_ERROR_INPUT,
-                   "nothing uses --arg %s: add an epilogue, such as --epilogue 'acc + %s'",
-                   options->args.items[0].name, options->args.items[0].name);
+    for (int i = 0; !options->file && i < options->args.count; i++) {
+        const char *name = options->args.items[i].name;
+        if (!mentions(options->problem.epilogue, name))
+            arena_fail(cli->arena, TG_ERROR_INPUT,
+                       "nothing uses --arg %s: name it in an epilogue, such as --epilogue 'acc + %s'", name,
+                       name);
+    }
     if (options->config.tuning)
         input_open(cli, options->config.tuning);
 }

@@ -121,6 +121,9 @@ static void report_check(Cli *cli, const tg_problem *problem)
              verdict.unbounded);
     if (verdict.unbounded && !verdict.checked)
         arena_fail(cli->arena, TG_ERROR_DEVICE, "no element could be checked: scale the data down");
+    if (verdict.checked && verdict.degenerate == verdict.checked)
+        note("warning: every checked element is zero, infinite or NaN in %s; is the data within its range?",
+             type_name(problem->out_dtype));
     if (verdict.loose)
         note("warning: this arithmetic bounds each element only loosely, so the RMS error is the better "
              "guide");

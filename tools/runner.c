@@ -153,7 +153,8 @@ void runner_open_gpu(Cli *cli, Runner *runner, tg_config *config)
             "the simulator does not model time, so %s needs a GPU; `tilegen run --check' works without one",
             cli->argv[0]);
     if (driver_open(&runner->driver) != TG_OK)
-        arena_fail(cli->arena, TG_ERROR_UNAVAILABLE, "%s needs a GPU: %s", cli->argv[0], error_message());
+        arena_fail(cli->arena, TG_ERROR_UNAVAILABLE,
+                   "%s needs a GPU, and there is none; `tilegen doctor' says why", cli->argv[0]);
     runner_open(cli, runner, config);
 }
 

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "tools/operands.h"
+
 enum {
     RING_ALIGNMENT = 256, /* as the driver's own allocations have */
     MAX_LAUNCHES = 4096,  /* in a graph */
@@ -140,6 +142,14 @@ void time_contenders(Cli *cli, const Runner *gpu, Contender *contenders, int cou
         double *own = &times[i * rounds];
         qsort(own, (size_t)rounds, sizeof *own, compare_doubles);
         contenders[i].us = (own[(rounds - 1) / 2] + own[rounds / 2]) / 2;
+        if (!contenders[i].output)
+            continue;
+        runner_check(cli, gpu,
+                     gpu->driver->fill((uintptr_t)contenders[i].output, POISON, contenders[i].output_bytes,
+                                       gpu->stream),
+                     "clear a result");
+        runner_check(cli, gpu, gpu->driver->graph_launch(watch->replays[i].executable, gpu->stream),
+                     "launch a graph");
     }
 }
 

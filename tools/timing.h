@@ -23,6 +23,10 @@ typedef struct Contender {
     /* Puts the work on the runner's stream, on one copy of the data. */
     tg_status (*launch)(void *user, int copy);
     void *user;
+    /* If set, it is poisoned after the rounds and the timed graph replayed, so that it holds what that
+     * writes. */
+    void *output;
+    size_t output_bytes;
     double us; /* the result: the median for one launch */
 } Contender;
 

@@ -1,7 +1,7 @@
-/* Enough of cuBLASLt to test `bench` with no GPU, written from its header. It multiplies on the host at once,
- * even inside a graph capture, and launches empty kernels to move the stand-in driver's clock.
- * STANDIN_CUBLASLT_WRONG spoils its results. STANDIN_CUBLASLT_SLOW names an algorithm that takes twice as
- * long. */
+/* Enough of cuBLASLt to test `bench` with no GPU, written from its header. It multiplies on the host into the
+ * workspace at once, even inside a graph capture, and launches empty kernels to move the stand-in driver's
+ * clock. STANDIN_CUBLASLT_WRONG spoils its results. STANDIN_CUBLASLT_SLOW names an algorithm that takes twice
+ * as long. */
 #include <cublasLt.h>
 #include <stdlib.h>
 
@@ -198,8 +198,13 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
                    element_load(lb->type, b, index_of(lb, tb, batch, i, column));
         double added =
             c_scale != 0 ? c_scale * element_load(lc->type, c, index_of(lc, false, batch, row, column)) : 0;
-        element_store(ld->type, d, index_of(ld, false, batch, row, column), scale * sum + added);
+        element_store(ld->type, workspace, index_of(ld, false, batch, row, column), scale * sum + added);
     }
+    /* Only this copy is in a graph, which is enough where all launches have equal inputs. */
+    const Driver *driver;
+    size_t bytes = (size_t)(ld->batch * m * n * type_bytes(ld->type));
+    if (driver_open(&driver) || driver->copy((uintptr_t)d, (uintptr_t)workspace, bytes, stream))
+        abort();
     return CUBLAS_STATUS_SUCCESS;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -25,6 +25,7 @@ class OnStandin(CommandTest):
         super().setUp()
         self.use_standin_gpu()
         self.environment.update(STANDIN_CUDA_IDLE_GRAPHS="1", TILEGEN_CUBLASLT=CUBLASLT or "absent")
+        self.environment["STANDIN_CUDA_FILL_WAKES_GRAPH"] = "1"
 
     def bench(self, flags, status=0):
         done = self.tilegen("bench", "--rounds", 3, "--csv", "times.csv", *flags.split(), status=status)
@@ -49,6 +50,7 @@ class Bench(OnStandin):
             self.assertAlmostEqual(float(row["ratio"]), ratio, places=2)
             self.assertIn(f"{ratio:.2f}", labels)
         self.assertIn("cuBLASLt 13.1.2", done.stdout)
+        self.assertIn("e5m2 nt has no ratio: cuBLASLt could not plan", done.stderr)
         _, compared, _, total, mean, worst, losses = done.stdout.splitlines()[-1].split()
         self.assertEqual((int(compared), int(total), int(losses)), (5, 6, sum(ratio < 1 for ratio in ratios)))
         self.assertAlmostEqual(float(mean), math.prod(ratios) ** (1 / 5), places=2)
@@ -71,7 +73,12 @@ class Bench(OnStandin):
         self.assertIn("FAILED", done.stdout)
         self.assertEqual([bool(row["tilegen_us"]) for row in rows], [False, True])
 
-    def test_graphs_really_run(self):
+    def test_it_is_the_timed_graph_that_is_checked(self):
+        del self.environment["STANDIN_CUDA_FILL_WAKES_GRAPH"]
+        done = self.tilegen("bench", *"-m 64 -n 128 -k 64 --rounds 1".split(), status=1)
+        self.assertIn("tilegen failed its check", done.stderr)
+
+    def test_with_every_replay_simulated(self):
         del self.environment["STANDIN_CUDA_IDLE_GRAPHS"]
         _, [row] = self.bench("-m 64 -n 128 -k 64 --epilogue acc+bias --arg bias=f64[m,n] --svg chart.svg")
         self.assertGreaterEqual(float(row["tilegen_us"]), 100)

@@ -59,6 +59,11 @@ class Arrays(CommandTest):
         for name in ("fp16", "float16", "half", "F16"):
             self.assert_same(self.multiply("--dtype", name), self.a @ self.b, "f2")
 
+    def test_a_check_of_nothing_but_zeros_draws_a_warning(self):
+        self.save(a=self.a * 1e-9)
+        done = self.tilegen(*"run a.npy b.npy --check --dtype f16 --device sim".split())
+        self.assertIn("every checked element is zero", done.stderr)
+
     def test_overflow_draws_a_warning(self):
         self.save(a=self.a * 1e5)
         done = self.tilegen(*"run a.npy b.npy -o d.npy --dtype f16 --device sim".split())

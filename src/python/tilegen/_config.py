@@ -35,6 +35,11 @@ class Config:
     dependent_launch: bool | None = None
     line_info: bool = False
 
+    def __post_init__(self) -> None:
+        for name in ("tile", "warps", "cluster"):  # a list cannot be hashed
+            if isinstance(sizes := getattr(self, name), list):
+                object.__setattr__(self, name, tuple(sizes))
+
 
 def _sizes(what: str, sizes: tuple[int, ...] | None, count: int) -> tuple[int, ...]:
     if sizes is not None and len(sizes) != count:

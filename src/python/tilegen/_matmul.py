@@ -55,10 +55,9 @@ def matmul(
         device: where host arrays are multiplied: "auto", "sim", a Simulator or a GPU's number.
         args: the epilogue's arguments: numbers, or arrays that broadcast to the result.
     """
-    if args and epilogue is None:
-        raise TypeError(
-            f"{next(iter(args))!r} is not an option of matmul, and there is no epilogue to use it"
-        )
+    for name, value in args.items():
+        if value is None:
+            raise TypeError(f"{name} must be an array or a number, not None")
     if c is not None:
         tensor_framework("c", c)
     elif beta:

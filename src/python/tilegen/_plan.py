@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -116,6 +117,8 @@ def _types(a: Layout, b: Layout, out: Layout | None, options: _Options) -> tuple
     if options.out_dtype is None:
         return dtype, out[0] if out else _native.type_info(a[0] if dtype != "i8" else dtype)[2]
     out_dtype = type_name(options.out_dtype)
+    if out_dtype == "tf32":
+        raise InputError("out_dtype is tf32, which is only a type to multiply in; use f32")
     if out and out[0] != out_dtype:
         raise InputError(f"out is {out[0]}, but out_dtype is {out_dtype}; leave out_dtype out")
     return dtype, out_dtype
@@ -212,6 +215,8 @@ def plan(given: tuple[Layout | None, ...], arg_names: tuple[str, ...], unnamed_o
     a, b, c, out = layouts[:4]
     assert a and b
     common_device(names, layouts)
+    if unused := set(arg_names) - set(re.findall(r"\w+", options.epilogue or "")):
+        raise TypeError(f"{min(unused)!r} is not an option of matmul, and no epilogue uses it")
     dtype, out_dtype = _types(a, b, out, options)
     out, batch_axes, m, n, k, b_width = _axes(names, layouts, out_dtype, options.gated)
     layouts[OUT] = out

@@ -41,7 +41,10 @@ def type_name(dtype: Any) -> str:
     if not isinstance(dtype, str):
         is_torch = type(dtype).__module__ == "torch"
         dtype = str(dtype).removeprefix("torch.") if is_torch else np.dtype(dtype).name
-    return _native.type_info(dtype)[0]
+    name = _native.type_info(dtype)[0]
+    if name == "bool":
+        raise InputError("no kernel reads or writes bool; convert the array to int8")
+    return name
 
 
 def element_bytes(layout: Layout) -> int:

@@ -155,7 +155,7 @@ def test_any_dlpack_tensor_is_used_in_place(device):
 
 def test_a_linear_layer_on_a_batch_is_one_launch():
     simulator = tilegen.Simulator("sm_80")
-    config = tilegen.Config(arch="sm_80", recipe="mma", tile=(32, 32, 32), split_k=1)
+    config = tilegen.Config(arch="sm_80", recipe="mma", tile=[32, 32, 32], split_k=1)
     tilegen.matmul(integers(2, 3, 4, 32), integers(32, 32).T, config=config, device=simulator)
     assert simulator.stats.launches == 1
     assert simulator.stats.global_written_bytes == 2 * 3 * 4 * 32 * 2
@@ -179,6 +179,8 @@ def test_threads(device):
         ({"b": integers(8, 6, dtype="c8")}, "complex64"),
         ({"c": integers(6)}, "epilogue"),
         ({"beta": 2}, "no c"),
+        ({"out_dtype": "tf32"}, "use f32"),
+        ({"epilogue": "acc * x", "x": np.ones(6, bool)}, "int8"),
         ({"out": integers(6, 5)}, r"\(6, 5\)"),
         ({"out": np.broadcast_to(integers(6), (5, 6))}, "writable"),
         ({"epilogue": "acc + x", "x": integers(5)}, "broadcast"),
@@ -197,6 +199,10 @@ def test_bad_input(options, words):
 def test_a_misspelt_option_is_not_taken_for_an_argument():
     with pytest.raises(TypeError, match="aplha"):
         tilegen.matmul(integers(5, 8), integers(8, 6), aplha=2)
+    with pytest.raises(TypeError, match="truncbits"):
+        tilegen.matmul(integers(5, 8), integers(8, 6), epilogue="relu(acc)", truncbits=20)
+    with pytest.raises(TypeError, match="not None"):
+        tilegen.matmul(integers(5, 8), integers(8, 6), epilogue="acc * s", s=None)
 
 
 def test_tile_kernel(device):

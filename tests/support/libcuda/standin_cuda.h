@@ -6,7 +6,8 @@
  * STANDIN_CUDA_DUMPS, or else in TILEGEN_DUMP_DIR.
  *
  * STANDIN_CUDA_CARD names GPU 0's card, by default sm_90; GPU 1 is always an sm_86.
- * STANDIN_CUDA_IDLE_GRAPHS=1 sets idle_graphs. */
+ * STANDIN_CUDA_IDLE_GRAPHS=1 sets idle_graphs; with STANDIN_CUDA_FILL_WAKES_GRAPH=1 the first replay after a
+ * fill still runs. */
 #ifndef STANDIN_CUDA_H
 #define STANDIN_CUDA_H
 

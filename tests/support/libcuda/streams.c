@@ -257,10 +257,13 @@ DriverResult standin_launch(const LaunchConfig *config, DriverFunction function,
     return submit(work, config->stream);
 }
 
+static atomic_bool filled; /* since the last replay of a graph */
+
 DriverResult standin_fill(DevicePointer to, unsigned char value, size_t bytes, tg_stream stream)
 {
     DriverContext context;
     CHECK(begin_stream_call(stream, &context));
+    filled = true;
     Work *work = new_work(WORK_FILL, context);
     work->to = to;
     work->value = value;
@@ -378,8 +381,9 @@ DriverResult standin_graph_launch(DriverGraphExec instance, tg_stream stream)
 {
     DriverContext context;
     CHECK(begin_stream_call(stream, &context));
+    bool wakes = atomic_exchange(&filled, false) && getenv("STANDIN_CUDA_FILL_WAKES_GRAPH");
     for (Work *work = ((DriverGraph)instance)->first; work; work = work->next)
-        CHECK(run(work, standin_cuda.idle || standin_cuda.idle_graphs));
+        CHECK(run(work, standin_cuda.idle || (standin_cuda.idle_graphs && !wakes)));
     return DRIVER_OK;
 }
 

@@ -11,7 +11,8 @@ typedef struct Rates {
     double dram_bytes; /* the card's bandwidth over its SMs */
 } Rates;
 
-/* From data sheets of the T4, A100, RTX 3090, RTX 4090, H100, B200 and RTX 5090. */
+/* Rough nominal rates of the T4, A100, RTX 3090, RTX 4090, H100, B200 and RTX 5090. Only their ratios matter.
+ */
 static const Rates rates_by_sm[] = {
     {75, 1500, 1024, 0, 128, 4, 4.5},      {80, 1400, 2048, 128, 128, 64, 11},
     {86, 1700, 512, 4, 256, 4, 6},         {89, 2500, 512, 4, 256, 4, 3},

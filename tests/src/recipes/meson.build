@@ -16,3 +16,5 @@ assembly = executable('test_assembly', 'test_assembly.c', dependencies: trial_de
 suite_shapes = files(meson.project_source_root() / 'tools/shapes.csv')
 test('recipes-assembly', assembly, args: suite_shapes, suite: 'unsanitized', timeout: 300)
 test('recipes-assembly-all', assembly, args: [suite_shapes, 'all'], suite: ['slow', 'unsanitized'], timeout: 1800)
+
+benchmark('compile', executable('time_compile', 'time_compile.c', dependencies: support_dep), timeout: 300)

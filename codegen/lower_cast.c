@@ -5,16 +5,11 @@
 #include "codegen/lowering.h"
 #include "ir/fold.h"
 
-static Value with_int(Lowering *l, Op op, Value value, int64_t constant)
-{
-    return IR(l->b, op, value, ir_int(l->b, constant));
-}
-
 /* The element in the top bits of a word, over zeros. */
 static Value at_top(Lowering *l, Element element, int bytes)
 {
-    Value shifted = with_int(l, OP_SHL, element.word, 8 * (4 - bytes - element.byte));
-    return element.byte == 0 ? shifted : with_int(l, OP_AND, shifted, -(1 << (32 - 8 * bytes)));
+    Value shifted = ir_with_int(l->b, OP_SHL, element.word, 8 * (4 - bytes - element.byte));
+    return element.byte == 0 ? shifted : ir_with_int(l->b, OP_AND, shifted, -(1 << (32 - 8 * bytes)));
 }
 
 static Value widen_e4m3(Lowering *l, Element element)
@@ -26,8 +21,9 @@ static Value widen_e4m3(Lowering *l, Element element)
         return emit_value(l, INS_FROM_F16, TG_F32, pair, element.byte % 2 ? "high" : "low");
     }
     /* Its fields go to the low end of an f32's, and a product makes up for the bias. */
-    Value fields = with_int(l, OP_AND, with_int(l, OP_SHR, at_top(l, element, 1), 4), (int32_t)0x87F00000);
-    Value is_nan = with_int(l, OP_EQ, with_int(l, OP_AND, fields, 0x07F00000), 0x07F00000);
+    Value fields =
+        ir_with_int(l->b, OP_AND, ir_with_int(l->b, OP_SHR, at_top(l, element, 1), 4), (int32_t)0x87F00000);
+    Value is_nan = ir_with_int(l->b, OP_EQ, ir_with_int(l->b, OP_AND, fields, 0x07F00000), 0x07F00000);
     Value scaled = ir_bitcast(b, fields, TG_F32);
     scaled = IR(b, OP_MUL, scaled, ir_real(b, TG_F32, 0x1p120));
     return IR(b, OP_SELECT, is_nan, ir_real(b, TG_F32, NAN), scaled);
@@ -48,7 +44,7 @@ static Value widen(Lowering *l, tg_type type, Element element)
     case TG_TF32:
         return ir_bitcast(l->b, element.word, TG_F32);
     case TG_I8:
-        return with_int(l, OP_SHR, with_int(l, OP_SHL, element.word, 8 * (3 - element.byte)), 24);
+        return ir_with_int(l->b, OP_SHR, ir_with_int(l->b, OP_SHL, element.word, 8 * (3 - element.byte)), 24);
     default:
         return element.word;
     }
@@ -61,7 +57,7 @@ static Value convert(Lowering *l, Value value, tg_type to)
     if (from == to || ir_node(b->module, value)->op == OP_CONSTANT)
         return ir_cast(b, value, to);
     if (to == TG_BOOL)
-        return with_int(l, OP_NE, value, 0);
+        return ir_with_int(l->b, OP_NE, value, 0);
     if (from == TG_BOOL) {
         Value one = ir_cast(b, ir_int(b, 1), to);
         return IR(b, OP_SELECT, value, one, ir_cast(b, ir_int(b, 0), to));
@@ -105,13 +101,14 @@ static Value soft_fp8(Lowering *l, Value value, tg_type type)
     int dropped = type == TG_E4M3 ? 20 : 21, least_exponent = ilogb(element_least_normal(type));
     Value bits = ir_bitcast(b, value, TG_I32);
     Value largest = ir_bitcast(b, ir_real(b, TG_F32, element_largest(type)), TG_I32);
-    Value size = IR(b, OP_MIN, with_int(l, OP_AND, bits, INT32_MAX), largest);
-    Value exponent = with_int(l, OP_MAX, with_int(l, OP_AND, size, 0x7F800000), (least_exponent + 127) << 23);
+    Value size = IR(b, OP_MIN, ir_with_int(l->b, OP_AND, bits, INT32_MAX), largest);
+    Value exponent =
+        ir_with_int(l->b, OP_MAX, ir_with_int(l->b, OP_AND, size, 0x7F800000), (least_exponent + 127) << 23);
     Value large = ir_bitcast(b, ir_add_int(b, exponent, dropped << 23), TG_F32);
     Value rounded = IR(b, OP_SUB, IR(b, OP_ADD, ir_bitcast(b, size, TG_F32), large), large);
     Value scaled = IR(b, OP_MUL, rounded, ir_real(b, TG_F32, ldexp(1, -126 - least_exponent)));
-    Value code = with_int(l, OP_SHR, ir_bitcast(b, scaled, TG_I32), dropped);
-    Value sign = with_int(l, OP_AND, with_int(l, OP_SHR, bits, 24), 0x80);
+    Value code = ir_with_int(l->b, OP_SHR, ir_bitcast(b, scaled, TG_I32), dropped);
+    Value sign = ir_with_int(l->b, OP_AND, ir_with_int(l->b, OP_SHR, bits, 24), 0x80);
     return unless_nan(l, value, IR(b, OP_OR, code, sign), 0x7F);
 }
 
@@ -125,8 +122,9 @@ static Element narrow_one(Lowering *l, Value value, tg_type type)
     Value bits = ir_bitcast(b, value, TG_I32);
     if (type == TG_TF32)
         return (Element){
-            with_int(l, OP_AND, unless_nan(l, value, ir_add_int(b, bits, 0x1000), INT32_MAX), -0x2000), 0};
-    Value odd = with_int(l, OP_AND, with_int(l, OP_SHR, bits, 16), 1);
+            ir_with_int(l->b, OP_AND, unless_nan(l, value, ir_add_int(b, bits, 0x1000), INT32_MAX), -0x2000),
+            0};
+    Value odd = ir_with_int(l->b, OP_AND, ir_with_int(l->b, OP_SHR, bits, 16), 1);
     return (Element){unless_nan(l, value, IR(b, OP_ADD, ir_add_int(b, bits, 0x7FFF), odd), INT32_MAX), 2};
 }
 
@@ -153,7 +151,8 @@ static Value saturate_to_i8(Lowering *l, Value value)
 {
     if (ir_type(l->b, value).element != TG_I64)
         value = convert(l, value, TG_I32);
-    return ir_cast(l->b, with_int(l, OP_MAX, with_int(l, OP_MIN, value, INT8_MAX), INT8_MIN), TG_I32);
+    return ir_cast(l->b, ir_with_int(l->b, OP_MAX, ir_with_int(l->b, OP_MIN, value, INT8_MAX), INT8_MIN),
+                   TG_I32);
 }
 
 Tile cast_tile(Lowering *l, const Tile *tile, tg_type type)

@@ -8,8 +8,6 @@
  * is the same whenever a statement runs, so cp.async's wait depth and the barriers are settled here. */
 #include "codegen/lowering.h"
 
-enum { MBARRIER_BYTES = 8 };
-
 /* Every warp of a role that reads the pipe releases each stage, unless its teams skip each other's. */
 static int releasing_warps(const Lowering *l, Value pipe)
 {

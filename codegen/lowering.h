@@ -7,6 +7,8 @@
 #include "codegen/codegen.h"
 #include "codegen/instruction.h"
 
+enum { MBARRIER_BYTES = 8 };
+
 /* A register, or for a type under 4 bytes a part of one. tf32 is held as i32. */
 typedef struct Element {
     Value word;

@@ -1,7 +1,7 @@
 /* Where shared tiles lie, and the address of an element in one. */
 #include "codegen/lowering.h"
 
-enum { MBARRIER_BYTES = 8, LEAST_ALIGNMENT = 128 };
+enum { LEAST_ALIGNMENT = 128 };
 
 typedef struct Allocator {
     Lowering *l;

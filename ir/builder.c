@@ -517,14 +517,19 @@ Value ir_name(Builder *b, Value value, const char *name)
     return value;
 }
 
+Value ir_with_int(Builder *b, Op op, Value value, int64_t constant)
+{
+    return IR(b, op, value, ir_int(b, constant));
+}
+
 Value ir_add_int(Builder *b, Value value, int64_t constant)
 {
-    return IR(b, OP_ADD, value, ir_int(b, constant));
+    return ir_with_int(b, OP_ADD, value, constant);
 }
 
 Value ir_mul_int(Builder *b, Value value, int64_t constant)
 {
-    return IR(b, OP_MUL, value, ir_int(b, constant));
+    return ir_with_int(b, OP_MUL, value, constant);
 }
 
 Value ir_ceil_div(Builder *b, Value value, Value divisor)

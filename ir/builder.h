@@ -73,6 +73,7 @@ static inline Type ir_type(const Builder *b, Value value)
 bool ir_is_integer_constant(const Module *module, Value value, int64_t *integer);
 
 /* Shorthands for i32 arithmetic with a constant. */
+Value ir_with_int(Builder *b, Op op, Value value, int64_t constant);
 Value ir_add_int(Builder *b, Value value, int64_t constant);
 Value ir_mul_int(Builder *b, Value value, int64_t constant);
 Value ir_ceil_div(Builder *b, Value value, Value divisor);

@@ -33,6 +33,12 @@ typedef struct Product {
     ArgFacts args[PRODUCT_MAX_ARGS];
 } Product;
 
+/* Whether A or B is stored with k along its rows. */
+static inline bool product_is_k_major(const Product *product, Matrix matrix)
+{
+    return product->transposed[matrix] == (matrix == MATRIX_B);
+}
+
 /* Here and in strategy.h a problem is a checked and complete one: no default is left in its types, pitches,
  * strides (its arguments' too), chunk or acc_bits, and its arguments broadcast to D. Nothing here allocates.
  */

@@ -313,7 +313,7 @@ Tensor npy_convert(Arena *arena, const Npy *npy, tg_type type, int64_t *overflow
 Text npy_prepare(Arena *arena, Tensor *tensor)
 {
     tg_type type = tensor->type;
-    if (type == TG_BF16 || type == TG_E4M3 || type == TG_E5M2) {
+    if (type == TG_BF16 || type_is_fp8(type)) {
         Tensor wide = tensor_new(arena, TG_F32, tensor->rank, tensor->shape);
         for (int64_t index = 0, count = tensor_count(tensor); index < count; index++)
             ((float *)wide.data)[index] = (float)element_load(type, tensor->data, index);

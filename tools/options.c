@@ -7,6 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/names.h"
 #include "base/text.h"
 #include "tools/files.h"
 #include "tools/shapes.h"
@@ -318,8 +319,6 @@ static error_t parse_problem(int key, char *text, struct argp_state *state)
 
 static error_t parse_config(int key, char *text, struct argp_state *state)
 {
-    static const char *const backends[] = {"ptx", "cuda", "llvm"};
-    static const char *const recipes[] = {"auto", "simt", "wmma", "mma", "wgmma"};
     Options *options = state->input;
     tg_config *config = &options->config;
     const char *flag = flag_name(options->arena, config_flags, key);
@@ -332,13 +331,14 @@ static error_t parse_config(int key, char *text, struct argp_state *state)
         config->arch = text;
         break;
     case KEY_BACKEND:
-        config->backend = (tg_backend)option_choice(state, flag, text, backends, COUNT_OF(backends));
+        config->backend =
+            (tg_backend)option_choice(state, flag, text, backend_names, COUNT_OF(backend_names));
         break;
     case KEY_LINE_INFO:
         config->line_info = 1;
         break;
     case KEY_RECIPE:
-        config->recipe = (tg_recipe)option_choice(state, flag, text, recipes, COUNT_OF(recipes));
+        config->recipe = (tg_recipe)option_choice(state, flag, text, recipe_names, COUNT_OF(recipe_names));
         break;
     case KEY_TILE:
         option_extents(state, flag, text, "128x256x64",

@@ -1,12 +1,11 @@
 #include "api/config.h"
 
 #include "api/sized.h"
+#include "base/names.h"
 
 /* Far above any usable value, and low enough that the product of two fits in an int. */
 enum { MOST = 1 << 15 };
 
-static const char *const backends[] = {"ptx", "cuda", "llvm"};
-static const char *const recipes[] = {"auto", "simt", "wmma", "mma", "wgmma"};
 static const char *const toggles[] = {"auto", "on", "off"};
 
 #define NUMBER(name, tuned)                                                                                  \
@@ -19,15 +18,24 @@ static const char *const toggles[] = {"auto", "on", "off"};
     }
 
 const ConfigField config_fields[] = {
-    WORD(backend, backends, false), WORD(recipe, recipes, true),
-    NUMBER(tile_m, true),           NUMBER(tile_n, true),
-    NUMBER(tile_k, true),           NUMBER(warps_m, true),
-    NUMBER(warps_n, true),          NUMBER(frag_depth, true),
-    NUMBER(stages, true),           NUMBER(cluster_m, true),
-    NUMBER(cluster_n, true),        NUMBER(split_k, true),
-    NUMBER(tile_group, true),       WORD(swap, toggles, true),
-    WORD(ping_pong, toggles, true), WORD(dependent_launch, toggles, false),
-    NUMBER(line_info, false),       WORD(stream_k, toggles, true),
+    WORD(backend, backend_names, false),
+    WORD(recipe, recipe_names, true),
+    NUMBER(tile_m, true),
+    NUMBER(tile_n, true),
+    NUMBER(tile_k, true),
+    NUMBER(warps_m, true),
+    NUMBER(warps_n, true),
+    NUMBER(frag_depth, true),
+    NUMBER(stages, true),
+    NUMBER(cluster_m, true),
+    NUMBER(cluster_n, true),
+    NUMBER(split_k, true),
+    NUMBER(tile_group, true),
+    WORD(swap, toggles, true),
+    WORD(ping_pong, toggles, true),
+    WORD(dependent_launch, toggles, false),
+    NUMBER(line_info, false),
+    WORD(stream_k, toggles, true),
 };
 const int config_field_count = COUNT_OF(config_fields);
 
@@ -73,5 +81,5 @@ Hash config_hash(const tg_config *config)
 
 const char *backend_name(tg_backend backend)
 {
-    return backends[backend];
+    return backend_names[backend];
 }

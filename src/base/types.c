@@ -52,6 +52,11 @@ bool type_is_float(tg_type type)
     return type >= TG_F16 && type <= TG_E5M2;
 }
 
+bool type_is_fp8(tg_type type)
+{
+    return type == TG_E4M3 || type == TG_E5M2;
+}
+
 tg_type type_accumulator(tg_type input)
 {
     return types[input].accumulator;

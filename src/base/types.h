@@ -14,6 +14,7 @@ tg_type type_from_name(const char *name);
 
 int type_bytes(tg_type type);
 bool type_is_float(tg_type type);
+bool type_is_fp8(tg_type type);
 
 /* The type in which products of this input type are summed: f32, f64 or i32. */
 tg_type type_accumulator(tg_type input);

@@ -163,10 +163,10 @@ static void try_automatic_recipes(Search *search)
         try_recipe(search, TG_RECIPE_SIMT);
         return;
     }
-    bool one_recipe = (product->batch_invariant || product->narrowing) &&
-                      (type == TG_TF32 || type == TG_E4M3 || type == TG_E5M2);
-    bool k_major =
-        !product->transposed[MATRIX_A] && product->transposed[MATRIX_B] && product->stored_dtype == type;
+    bool one_recipe =
+        (product->batch_invariant || product->narrowing) && (type == TG_TF32 || type_is_fp8(type));
+    bool k_major = product_is_k_major(product, MATRIX_A) && product_is_k_major(product, MATRIX_B) &&
+                   product->stored_dtype == type;
     if (request->card.target->has_wgmma && type != TG_F64 &&
         (!one_recipe || k_major || !product->batch_invariant)) {
         try_recipe(search, TG_RECIPE_WGMMA);

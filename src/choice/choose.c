@@ -101,7 +101,7 @@ static const char *summarize(Arena *arena, const Schedule *schedule)
 {
     const tg_config *c = &schedule->config;
     Text text = text_new(arena);
-    text_format(&text, "%s, tile %dx%dx%d, warps %dx%d, stages %d", recipe_name(c->recipe), c->tile_m,
+    text_format(&text, "%s, tile %dx%dx%d, warps %dx%d, stages %d", recipe_names[c->recipe], c->tile_m,
                 c->tile_n, c->tile_k, c->warps_m, c->warps_n, c->stages);
     if (c->recipe != TG_RECIPE_WGMMA)
         text_format(&text, ", frag depth %d", c->frag_depth);

@@ -54,7 +54,7 @@ static bool emulates_fp8(const Model *model)
 {
     tg_type type = model->product->dtype;
     return model->c->recipe == TG_RECIPE_MMA && model->rates->sm >= 90 && model->rates->sm < 120 &&
-           (type == TG_E4M3 || type == TG_E5M2);
+           type_is_fp8(type);
 }
 
 static double flop_rate(const Model *model)

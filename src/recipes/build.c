@@ -17,7 +17,7 @@ static const char *kernel_name(Arena *arena, const Product *product, const tg_co
 {
     const char *type = type_name(product->dtype);
     if (step == STEP_PRODUCT)
-        return arena_format(arena, "%s_%s_%c%c_%dx%dx%d", recipe_name(c->recipe), type,
+        return arena_format(arena, "%s_%s_%c%c_%dx%dx%d", recipe_names[c->recipe], type,
                             "nt"[product->transposed[MATRIX_A]], "nt"[product->transposed[MATRIX_B]],
                             c -> tile_m, c -> tile_n, c -> tile_k);
     return arena_format(arena, "%s_%s",

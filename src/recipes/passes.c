@@ -25,7 +25,7 @@ void build_finish(Recipe *r)
     int rows = transposed ? FINISH_LENGTH : FINISH_LINES, columns = transposed ? FINISH_LINES : FINISH_LENGTH;
     Work work = tile_for_block(r, r->m, rows, r->width, columns, r->batch);
     Value layout = rows_layout(r, rows, columns, transposed, min_int(schedule_output_run(r->product), 4));
-    Value zeros = IR(b, OP_BROADCAST, ir_cast(b, ir_int(b, 0), type_accumulator(r->product->dtype)), layout);
+    Value zeros = zero_sums(r, layout);
     Value sums[2] = {zeros, zeros};
     if (r->partials) {
         for (int half = 0; half <= r->product->gated; half++)
@@ -57,7 +57,7 @@ void build_repack(Recipe *r, Matrix matrix)
     Work work = tile_for_block(r, packed.operands[rank - 2], REPACK_LINES, packed.operands[rank - 1], depth,
                                rank == 3 ? r->batch : 0);
     Value tile = ir_shared(b, "tile", packed.type.element, REPACK_LINES, depth, (SharedFacts){0});
-    bool turns = r->product->transposed[matrix] != (matrix == MATRIX_B);
+    bool turns = !product_is_k_major(r->product, matrix);
     IR(b, OP_COPY, tile,
        matrix_tile(r, from, turns, work.matrix, work.row, work.column, REPACK_LINES, depth));
     IR0(b, OP_SYNC);

@@ -106,6 +106,7 @@ typedef struct Sum {
     Value total, partial;
 } Sum;
 
+Value zero_sums(Recipe *r, Value layout);
 Sum begin_sum(Recipe *r, Value layout, const Work *work);
 
 /* The K indices of a step that are multiplied between two calls of end_piece. */

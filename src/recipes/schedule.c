@@ -27,12 +27,6 @@ typedef struct Resolver {
     int period[2]; /* of the accumulator's layout, along m and n */
 } Resolver;
 
-const char *recipe_name(tg_recipe recipe)
-{
-    static const char *const names[] = {"auto", "simt", "wmma", "mma", "wgmma"};
-    return names[recipe];
-}
-
 static PRINTF_LIKE(3) bool refuse(const Resolver *r, int rank, const char *format, ...)
 {
     r->refusal->rank = rank;
@@ -47,16 +41,6 @@ static PRINTF_LIKE(3) bool refuse(const Resolver *r, int rank, const char *forma
     return false;
 }
 
-static bool is_fp8(tg_type type)
-{
-    return type == TG_E4M3 || type == TG_E5M2;
-}
-
-static bool is_k_major(const Product *product, Matrix matrix)
-{
-    return product->transposed[matrix] == (matrix == MATRIX_B);
-}
-
 const char *schedule_repack_reason(const Product *product, Matrix matrix)
 {
     int size = type_bytes(product->dtype);
@@ -64,7 +48,7 @@ const char *schedule_repack_reason(const Product *product, Matrix matrix)
         return "it is stored as f32 and must be rounded";
     if (product->align[matrix] < 16)
         return "its address, pitch or stride is not a multiple of 16 bytes";
-    if (is_k_major(product, matrix))
+    if (product_is_k_major(product, matrix))
         return NULL;
     if (size != 2)
         return "wgmma reads this type only with K along the stored rows";
@@ -85,7 +69,7 @@ static bool check_recipe(const Resolver *r)
 {
     tg_recipe recipe = r->config->recipe;
     tg_type type = r->product->dtype;
-    const char *name = recipe_name(recipe);
+    const char *name = recipe_names[recipe];
     if (recipe == TG_RECIPE_WGMMA && !r->target->has_wgmma)
         return refuse(r, RULE_RECIPE,
                       "the wgmma recipe needs sm_90a, but the target is %s: use the mma recipe",
@@ -95,7 +79,7 @@ static bool check_recipe(const Resolver *r)
                       "the %s recipe needs tensor cores, and those of %s do not take %s: use the simt recipe",
                       name, r->target->name, type_name(type));
     if ((recipe == TG_RECIPE_WGMMA && type == TG_F64) ||
-        (recipe == TG_RECIPE_WMMA && (type == TG_F64 || is_fp8(type))))
+        (recipe == TG_RECIPE_WMMA && (type == TG_F64 || type_is_fp8(type))))
         return refuse(r, RULE_RECIPE, "the %s recipe does not take %s: use the mma recipe", name,
                       type_name(type));
     if (recipe != TG_RECIPE_WGMMA &&
@@ -114,17 +98,17 @@ static bool resolve_chunks(const Resolver *r)
     const Product *product = r->product;
     tg_recipe recipe = r->config->recipe;
     int size = type_bytes(product->dtype);
-    bool promotes = is_fp8(product->dtype) && !product->fast_accum && recipe != TG_RECIPE_SIMT;
+    bool promotes = type_is_fp8(product->dtype) && !product->fast_accum && recipe != TG_RECIPE_SIMT;
     s->chunk = product->narrowing ? product->chunk : promotes ? PROMOTION_DEPTH : 0;
     s->has_partial_sum = s->chunk && product->narrowing != TG_ACCUMULATE_THEN_TRUNCATE;
     s->step = recipe == TG_RECIPE_SIMT ? 1 : recipe == TG_RECIPE_WMMA && size == 1 ? 16 : 32 / size;
-    if (recipe == TG_RECIPE_MMA && !is_fp8(product->dtype) && s->chunk > 0 && 2 * s->chunk == s->step)
+    if (recipe == TG_RECIPE_MMA && !type_is_fp8(product->dtype) && s->chunk > 0 && 2 * s->chunk == s->step)
         s->step = s->chunk;
     if (s->chunk % s->step)
         return refuse(r, RULE_PRODUCT,
                       "a chunk of %d is shorter than the %d that one %s instruction sums in %s: use a longer "
                       "chunk, or the simt recipe",
-                      s->chunk, s->step, recipe_name(recipe), type_name(product->dtype));
+                      s->chunk, s->step, recipe_names[recipe], type_name(product->dtype));
     s->stages_c = product->narrowing && product->adds_c && (product->gated || recipe == TG_RECIPE_WMMA);
     if (s->stages_c && recipe == TG_RECIPE_WGMMA)
         return refuse(r, RULE_PRODUCT,
@@ -181,10 +165,10 @@ static bool check_tile(const Resolver *r)
     const int sides[] = {c->tile_m, c->tile_n, c->tile_k}, size = type_bytes(product->dtype);
     int multiples[] = {r->period[0], r->period[1] << product->gated,
                        max_int(s->step, c->recipe == TG_RECIPE_MMA ? 16 / size : 1)};
-    if (c->recipe == TG_RECIPE_WGMMA && product->gated && !is_k_major(product, MATRIX_B) &&
+    if (c->recipe == TG_RECIPE_WGMMA && product->gated && !product_is_k_major(product, MATRIX_B) &&
         !s->repacks[MATRIX_B])
         multiples[1] = max_int(multiples[1], 256 / size);
-    if (c->recipe == TG_RECIPE_MMA && size == 1 && !is_k_major(product, MATRIX_B))
+    if (c->recipe == TG_RECIPE_MMA && size == 1 && !product_is_k_major(product, MATRIX_B))
         multiples[1] *= multiples[1] % 16 ? 2 : 1; /* a stored row is whole chunks of 16 bytes */
     for (int i = 0; i < 3; i++) {
         int limit = c->recipe == TG_RECIPE_WGMMA && i == !s->swapped ? 256 : 1024;
@@ -192,7 +176,7 @@ static bool check_tile(const Resolver *r)
             return refuse(r, i < 2 ? RULE_TILE : RULE_DEPTH,
                           "the tile's %c is %d, but the %s recipe with %dx%d warps needs a multiple of %d up "
                           "to %d for this product",
-                          "MNK"[i], sides[i], recipe_name(c->recipe), c -> warps_m, c -> warps_n,
+                          "MNK"[i], sides[i], recipe_names[c->recipe], c -> warps_m, c -> warps_n,
                           multiples[i], limit);
     }
     if (s->chunk && s->chunk % c->tile_k && c->tile_k % s->chunk)
@@ -277,7 +261,7 @@ static SharedTile operand_tile(const Resolver *r, Matrix matrix)
 {
     const tg_config *c = r->config;
     int size = type_bytes(r->product->dtype), padding = 0;
-    bool k_major = r->schedule->repacks[matrix] || is_k_major(r->product, matrix);
+    bool k_major = r->schedule->repacks[matrix] || product_is_k_major(r->product, matrix);
     SharedTile tile = {.type = r->product->dtype,
                        .rows = matrix == MATRIX_A ? c->tile_m : c->tile_k,
                        .columns = matrix == MATRIX_A ? c->tile_k : c->tile_n};

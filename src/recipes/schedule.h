@@ -2,6 +2,7 @@
 #ifndef RECIPES_SCHEDULE_H
 #define RECIPES_SCHEDULE_H
 
+#include "base/names.h"
 #include "strategy.h"
 
 typedef enum Reduction {
@@ -68,7 +69,5 @@ const char *schedule_repack_reason(const Product *product, Matrix matrix);
 
 /* How many neighbours in a stored row of D can be written as one. */
 int schedule_output_run(const Product *product);
-
-const char *recipe_name(tg_recipe recipe);
 
 #endif

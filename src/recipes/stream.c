@@ -86,7 +86,7 @@ void build_stream_finish(Recipe *r)
     Work work = place_tile(r, IR(b, OP_ADD, r->whole_tiles, index), 1, in_cluster);
 
     Value layout = rows_layout(r, rows, columns, false, 4), sums[2] = {0};
-    Value zeros = IR(b, OP_BROADCAST, ir_cast(b, ir_int(b, 0), type_accumulator(r->product->dtype)), layout);
+    Value zeros = zero_sums(r, layout);
     for (int half = 0; half <= r->product->gated; half++)
         sums[half] = ir_name(b, IR(b, OP_VAR, zeros), "sums");
     Value before = ir_name(b, IR(b, OP_MUL, index, steps), "steps_before");

@@ -4,26 +4,21 @@
 enum { QUIET_NAN = 0x7FC00000, INFINITE = 0x7F800000 };
 enum { DL16_DROPPED_BITS = 14, DL16_OVERFLOW = 0x4FFFC000, DL16_LEAST = 0x30004000 };
 
-static Value with_int(Builder *b, Op op, Value value, int64_t constant)
-{
-    return IR(b, op, value, ir_int(b, constant));
-}
-
 static Value round_low_bits(Builder *b, Value bits, int count)
 {
     if (count == 0)
         return bits;
-    return with_int(b, OP_AND, ir_add_int(b, bits, INT64_C(1) << (count - 1)), -(INT64_C(1) << count));
+    return ir_with_int(b, OP_AND, ir_add_int(b, bits, INT64_C(1) << (count - 1)), -(INT64_C(1) << count));
 }
 
 static Value limit_to_dl16(Builder *b, Value bits)
 {
-    Value size = ir_name(b, with_int(b, OP_AND, bits, INT32_MAX), "size");
+    Value size = ir_name(b, ir_with_int(b, OP_AND, bits, INT32_MAX), "size");
     Value overflows =
-        with_int(b, OP_LT_UNSIGNED, ir_add_int(b, size, -DL16_OVERFLOW), INFINITE - DL16_OVERFLOW);
-    Value infinity = with_int(b, OP_OR, with_int(b, OP_AND, bits, INT32_MIN), INFINITE);
+        ir_with_int(b, OP_LT_UNSIGNED, ir_add_int(b, size, -DL16_OVERFLOW), INFINITE - DL16_OVERFLOW);
+    Value infinity = ir_with_int(b, OP_OR, ir_with_int(b, OP_AND, bits, INT32_MIN), INFINITE);
     Value capped = IR(b, OP_SELECT, overflows, infinity, bits);
-    Value underflows = with_int(b, OP_LT, size, DL16_LEAST);
+    Value underflows = ir_with_int(b, OP_LT, size, DL16_LEAST);
     return IR(b, OP_SELECT, underflows, ir_int(b, 0), capped);
 }
 
@@ -35,13 +30,13 @@ static Value narrow(Recipe *r, Value sum)
     if (product->dtype == TG_I8) {
         int64_t limit = INT64_C(1) << (product->acc_bits - 1);
         if (product->acc_bits < 32)
-            sum = with_int(b, OP_MAX, with_int(b, OP_MIN, sum, limit - 1), -limit);
+            sum = ir_with_int(b, OP_MAX, ir_with_int(b, OP_MIN, sum, limit - 1), -limit);
         return round_low_bits(b, sum, dropped);
     }
     if (!product->narrowing || dropped == 0)
         return sum;
     /* The hardware's NaN has every payload bit set, and rounding it would carry into the sign. */
-    Value bits = round_low_bits(b, with_int(b, OP_MIN, ir_bitcast(b, sum, TG_I32), QUIET_NAN), dropped);
+    Value bits = round_low_bits(b, ir_with_int(b, OP_MIN, ir_bitcast(b, sum, TG_I32), QUIET_NAN), dropped);
     return ir_bitcast(b, product->dl16 ? limit_to_dl16(b, ir_name(b, bits, "rounded")) : bits, TG_F32);
 }
 
@@ -67,11 +62,17 @@ static Value load_c(Recipe *r, Value layout, const Work *work)
     return c;
 }
 
+Value zero_sums(Recipe *r, Value layout)
+{
+    Builder *b = r->b;
+    return IR(b, OP_BROADCAST, ir_cast(b, ir_int(b, 0), type_accumulator(r->product->dtype)), layout);
+}
+
 Sum begin_sum(Recipe *r, Value layout, const Work *work)
 {
     Builder *b = r->b;
     tg_type type = type_accumulator(r->product->dtype);
-    Value zeros = IR(b, OP_BROADCAST, ir_cast(b, ir_int(b, 0), type), layout), first = zeros;
+    Value zeros = zero_sums(r, layout), first = zeros;
     if (r->product->narrowing && r->product->adds_c) {
         b->note = "A narrow accumulator starts as C.";
         first = ir_cast(b, load_c(r, layout, work), type);
@@ -104,12 +105,12 @@ void begin_piece(Recipe *r, Value step, int first_k)
 static Value place_in_chunk(Recipe *r, const Work *work, Value step)
 {
     int steps = max_int(r->schedule->chunk / r->config->tile_k, 1);
-    return with_int(r->b, OP_AND, IR(r->b, OP_SUB, step, work->first_step), steps - 1);
+    return ir_with_int(r->b, OP_AND, IR(r->b, OP_SUB, step, work->first_step), steps - 1);
 }
 
 Value continues_chunk(Recipe *r, const Work *work, Value step)
 {
-    return with_int(r->b, OP_NE, place_in_chunk(r, work, step), 0);
+    return ir_with_int(r->b, OP_NE, place_in_chunk(r, work, step), 0);
 }
 
 void end_piece(Recipe *r, const Sum *sum, const Work *work, Value step, int first_k, bool clears)
@@ -119,7 +120,7 @@ void end_piece(Recipe *r, const Sum *sum, const Work *work, Value step, int firs
     if (chunk == 0)
         return;
     if (chunk > tile_k) {
-        Value is_full = with_int(b, OP_EQ, place_in_chunk(r, work, step), chunk / tile_k - 1);
+        Value is_full = ir_with_int(b, OP_EQ, place_in_chunk(r, work, step), chunk / tile_k - 1);
         IR(b, OP_IF, IR(b, OP_OR, is_full, IR(b, OP_EQ, ir_add_int(b, step, 1), work->end_step)));
     }
     Value narrowed = narrow(r, sum->partial);

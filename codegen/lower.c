@@ -263,6 +263,7 @@ Program *codegen_lower(Arena *arena, const Module *tiles, const Target *target, 
         b->line = tile_node(l, value)->line;
         b->column = tile_node(l, value)->column;
         Value first_new = b->module->node_count;
+        guard_async_accumulators(l, tile_node(l, value));
         lower_node(l, value);
         pass_name_on(l, value, first_new);
     }

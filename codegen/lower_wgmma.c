@@ -84,12 +84,39 @@ static Element *register_operand(Lowering *l, const Tile *a, int blocks, int ste
     return words;
 }
 
-void note_async_accumulator(Lowering *l, Value variable)
+static uint64_t accumulator_bit(const Lowering *l, Value variable)
 {
     for (int i = 0; i < l->async_accumulator_count; i++)
         if (l->async_accumulators[i] == variable)
-            return;
-    l->async_accumulators[l->async_accumulator_count++] = variable;
+            return UINT64_C(1) << i % 64; /* sharing a bit only adds branches */
+    return 0;
+}
+
+void note_async_accumulator(Lowering *l, Value variable)
+{
+    if (!accumulator_bit(l, variable))
+        l->async_accumulators[l->async_accumulator_count++] = variable;
+}
+
+/* Within one basic block, ptxas 13.0 takes f(acc) before a wgmma and f(acc) after it for the same term of an
+ * integer sum. The wait for a TMA stage is a loop, and so ends a block, but a branch around it may be folded.
+ */
+void guard_async_accumulators(Lowering *l, const Node *node)
+{
+    if (node->op == OP_MMA_ASYNC) {
+        if (l->sums_read_in_block & accumulator_bit(l, node->operands[0])) {
+            emit(l, INS_END_BASIC_BLOCK);
+            l->sums_read_in_block = 0;
+        }
+    } else if (node->op == OP_WAIT && tile_node(l, node->operands[0])->pipe.tma) {
+        l->sums_read_in_block = 0;
+    } else if (node->op == OP_ELSE || node->op == OP_END) {
+        l->sums_read_in_block = l->sums_read;
+    } else {
+        for (int i = 0; i < node->operand_count; i++)
+            l->sums_read_in_block |= accumulator_bit(l, node->operands[i]);
+        l->sums_read |= l->sums_read_in_block;
+    }
 }
 
 void lower_mma_async(Lowering *l, const Node *node)

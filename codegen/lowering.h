@@ -88,6 +88,7 @@ typedef struct Lowering {
     int barrier_count, role_warps;
     Value pipes[IR_MAX_PIPES], async_accumulators[IR_MAX_ASYNC_TILES];
     int pipe_count, async_accumulator_count;
+    uint64_t sums_read, sums_read_in_block; /* a bit for each of async_accumulators */
     int wmma_depth;
     bool reaches_peers, copies_in_background, sync_waits_for_copies, sync_fences_proxy;
 } Lowering;
@@ -244,6 +245,10 @@ void lower_mma(Lowering *l, const Node *node);
 /* ---- lower_wgmma.c ---- */
 
 void note_async_accumulator(Lowering *l, Value variable);
+
+/* Called before each op, to keep reads of an accumulator apart from its next mma_async. */
+void guard_async_accumulators(Lowering *l, const Node *node);
+
 void lower_mma_async(Lowering *l, const Node *node);
 void lower_mma_wait(Lowering *l, const Node *node);
 

@@ -1,5 +1,6 @@
 /* What the automatic choice picks assembles with no spill and no serialised wgmma, and survives its text
  * form. The first argument is the benchmark's list of shapes. With a second, the whole sweep runs. */
+#include <elf.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -38,6 +39,37 @@ static void assert_text_gives_same_kernel(tg_kernel *kernel, const char *arch)
     tg_kernel_destroy(parsed);
 }
 
+/* The low 12 bits of an sm_90 instruction are its opcode. These write registers; ptxas's own fillers do not.
+ */
+static int count_assembled_wgmmas(tg_kernel *kernel)
+{
+    enum { INSTRUCTION_BYTES = 16, FIRST_OPCODE = 0x9F0, LAST_OPCODE = 0x9F3, NO_REGISTER = 0xFF };
+    const char *cubin = emitted(kernel, TG_EMIT_CUBIN);
+    Elf64_Ehdr header;
+    memcpy(&header, cubin, sizeof header);
+    int count = 0;
+    for (size_t i = 0; i < header.e_shnum; i++) {
+        Elf64_Shdr section;
+        memcpy(&section, cubin + header.e_shoff + i * sizeof section, sizeof section);
+        for (size_t at = 0; section.sh_flags & SHF_EXECINSTR && at < section.sh_size;
+             at += INSTRUCTION_BYTES) {
+            const unsigned char *bytes = (const unsigned char *)cubin + section.sh_offset + at;
+            int opcode = (bytes[1] & 0xF) << 8 | bytes[0];
+            count += opcode >= FIRST_OPCODE && opcode <= LAST_OPCODE && bytes[2] != NO_REGISTER;
+        }
+    }
+    return count;
+}
+
+static void assert_no_wgmma_is_lost(tg_kernel *kernel)
+{
+    int written = 0;
+    for (const char *at = emitted(kernel, TG_EMIT_PTX); (at = strstr(at + 1, "wgmma.mma_async"));)
+        written++;
+    if (written)
+        assert_int_equal(count_assembled_wgmmas(kernel), written);
+}
+
 /* The quick run takes every `sparseness`-th. */
 static void check(const tg_problem *problem, const char *arch, tg_recipe recipe, int sparseness)
 {
@@ -50,6 +82,7 @@ static void check(const tg_problem *problem, const char *arch, tg_recipe recipe,
     assert_ok(tg_kernel_from_problem(&kernel, problem, &config));
     assert_text_gives_same_kernel(kernel, arch);
     emitted(kernel, TG_EMIT_CUBIN);
+    assert_no_wgmma_is_lost(kernel);
     tg_kernel_info info = {.size = sizeof info};
     assert_ok(tg_kernel_get_info(kernel, &info));
     const char *note = strstr(info.compiler_log, "(C75");
@@ -170,12 +203,35 @@ static void shapes_at_random(void **state)
     assert_int_equal(faults, 0);
 }
 
+/* ptxas merges their terms unless the products lie in different basic blocks. */
+static void integer_chunks_keep_their_products(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 8; i++) {
+        tg_problem problem = tg_problem_init(TG_I8, 256, 256, 1024);
+        problem.trans_b = 1;
+        problem.narrowing = TG_TRUNCATE_THEN_ACCUMULATE;
+        problem.chunk = i & 1 ? 64 : 32;
+        problem.trunc_bits = i & 2 ? 8 : 0;
+        problem.acc_bits = i & 2 ? 32 : 16;
+        tg_config config = tg_config_init();
+        config.arch = "sm_90a";
+        config.recipe = TG_RECIPE_WGMMA;
+        config.backend = i & 4 ? TG_BACKEND_CUDA : TG_BACKEND_PTX;
+        tg_kernel *kernel;
+        assert_ok(tg_kernel_from_problem(&kernel, &problem, &config));
+        assert_no_wgmma_is_lost(kernel);
+        tg_kernel_destroy(kernel);
+    }
+}
+
 int main(int argc, char **argv)
 {
     shapes_file = argv[1];
     thorough = argc > 2;
     const struct CMUnitTest tests[] = {cmocka_unit_test_setup(the_benchmark_suite, reset),
                                        cmocka_unit_test_setup(shapes_at_random, reset),
+                                       cmocka_unit_test(integer_chunks_keep_their_products),
                                        cmocka_unit_test_setup(every_type_on_every_target, reset),
                                        cmocka_unit_test_setup(epilogues_and_narrow_accumulators, reset)};
     return cmocka_run_group_tests(tests, NULL, NULL);

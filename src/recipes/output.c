@@ -132,15 +132,18 @@ static Slice cut_slice(Recipe *r, Value total, const Work *work, int index)
     return slice;
 }
 
-/* Always in the order of the ranks, so that results repeat. */
-static Value add_over_cluster(Recipe *r, Value view)
+/* Always in the order of the ranks, so that results repeat. Of two parts either may come first, which keeps
+ * a block's own off the cluster's slow network. A lane reads at most 16 bytes, so a warp leaves no gaps. */
+static Value add_over_cluster(Recipe *r, Value view, Value own_rank)
 {
     Builder *b = r->b;
     Type type = ir_type(b, view);
-    Value layout = output_layout(r, type.shape[0], type.shape[1]), sum = 0;
-    for (int rank = 0; rank < r->config->split_k; rank++) {
-        Value part = IR(b, OP_LOAD, IR(b, OP_PEER, view, ir_int(b, rank)), layout);
-        sum = ir_name(b, rank ? IR(b, OP_ADD, sum, part) : part, "sums");
+    int parts = r->config->split_k, run = min_int(schedule_output_run(r->product), 4);
+    Value layout = rows_layout(r, type.shape[0], type.shape[1], r->schedule->staging.transposed, run);
+    Value sum = IR(b, OP_LOAD, parts == 2 ? view : IR(b, OP_PEER, view, ir_int(b, 0)), layout);
+    for (int i = 1; i < parts; i++) {
+        Value rank = parts == 2 ? ir_with_int(b, OP_XOR, own_rank, 1) : ir_int(b, i);
+        sum = ir_name(b, IR(b, OP_ADD, sum, IR(b, OP_LOAD, IR(b, OP_PEER, view, rank), layout)), "sums");
     }
     return sum;
 }
@@ -163,7 +166,7 @@ static void reduce_in_cluster(Recipe *r, Value total, const Work *work)
         Value sums[2] = {0}, column = ir_add_int(b, work->column, left);
         for (int half = 0; half <= r->product->gated; half++)
             sums[half] = add_over_cluster(
-                r, ir_slice(b, whole, top, ir_int(b, half * s->width + left), rows, columns));
+                r, ir_slice(b, whole, top, ir_int(b, half * s->width + left), rows, columns), work->part);
         finish_and_store(r, sums, work->matrix, row, column);
     }
 }

@@ -1,7 +1,14 @@
 /* The small kernels that may run before and after a product. */
 #include "recipes/recipe.h"
 
-enum { PASS_WARPS = 4, FINISH_LINES = 8, FINISH_LENGTH = 64, REPACK_LINES = 64, REPACK_LINE_BYTES = 128 };
+enum {
+    PASS_WARPS = 4,
+    FINISH_LINES = 8,
+    FINISH_LENGTH = 64,
+    FINISH_LOADS = 16,
+    REPACK_LINES = 64,
+    REPACK_LINE_BYTES = 128
+};
 
 /* Sets up a grid with one block for each tile of a matrix, and finds this block's. */
 static Work tile_for_block(Recipe *r, Value height, int rows, Value width, int columns, Value batch)
@@ -31,8 +38,8 @@ void build_finish(Recipe *r)
         for (int half = 0; half <= r->product->gated; half++)
             sums[half] = ir_name(b, IR(b, OP_VAR, zeros), "sums");
         b->note = "The parts are always added in the same order, so that results repeat.";
-        /* Four at a time, so that their loads overlap. */
-        int parts = r->config->split_k, group = power_of_two_factor(parts, 4);
+        /* Many at a time, so that their loads overlap. */
+        int parts = r->config->split_k, group = power_of_two_factor(parts, FINISH_LOADS >> r->product->gated);
         const Value range[] = {ir_int(b, 0), ir_int(b, parts), ir_int(b, group)};
         Value part = ir_name(b, ir_op(b, OP_FOR, 3, range), "part");
         for (int i = 0; i < group; i++)

@@ -215,6 +215,7 @@ static void study_kernel(Lowering *l)
         const Node *node = tile_node(l, value);
         const Type *first = &tile_node(l, node->operand_count ? node->operands[0] : 0)->type;
         l->reaches_peers |= node->op == OP_PEER;
+        l->leaves_together |= node->op == OP_PEER;
         if (node->op == OP_MMA && first->layout->family == LAYOUT_WMMA &&
             tile_node(l, node->operands[1])->type.element == TG_TF32)
             l->wmma_depth = 8;

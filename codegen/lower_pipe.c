@@ -45,6 +45,8 @@ void study_pipes(Lowering *l)
                 continue;
             Pipe *pipe = &l->lowered[tile_node(l, view->stage)->type.root].pipe;
             pipe->multicast |= multicasts;
+            l->leaves_together |=
+                multicasts && !tile_node(l, tile_node(l, view->stage)->type.root)->pipe.drained;
             pipe->read_by_loads |= loads;
             pipe->read_by_wgmma |= node->op == OP_MMA_ASYNC;
         }
@@ -159,6 +161,26 @@ static void release_stage(Lowering *l, Value value, const Pipe *pipe)
     emit(l, INS_MBARRIER_ARRIVE, speaks, pipe->multicast ? "cluster" : "cta", empty);
 }
 
+/* Once every block has released this one's stages, none of them will touch it again. That is quicker than
+ * a barrier across the cluster, whose fence waits for the stores to global memory. */
+void drain_pipes(Lowering *l)
+{
+    Builder *b = l->b;
+    for (int i = 0; i < l->pipe_count; i++) {
+        Pipe *pipe = &l->lowered[l->pipes[i]].pipe;
+        if (!pipe->awaits_draining)
+            continue;
+        pipe->awaits_draining = false;
+        int depth = tile_node(l, l->pipes[i])->pipe.depth;
+        begin_first_warp(l);
+        IR(b, OP_FOR, ir_int(b, 0), ir_int(b, depth), ir_int(b, 1));
+        emit(l, INS_MBARRIER_WAIT, barrier_at(l, l->pipes[i], pipe->fill_index, true), pipe->fill_phase);
+        advance(l, depth, pipe->fill_index, pipe->fill_phase, 0);
+        IR0(b, OP_END);
+        end_first_warp(l);
+    }
+}
+
 static void lower_tma_op(Lowering *l, const Node *node, Value value, int depth)
 {
     Pipe *pipe = &l->lowered[value].pipe;
@@ -168,6 +190,7 @@ static void lower_tma_op(Lowering *l, const Node *node, Value value, int depth)
         emit(l, INS_MBARRIER_WAIT, barrier_at(l, value, pipe->fill_index, true), pipe->fill_phase);
         end_first_warp(l);
         pipe->expected_bytes = 0;
+        pipe->awaits_draining = tile_node(l, value)->pipe.drained;
         break;
     case OP_COMMIT:
         begin_leader(l);

@@ -172,6 +172,7 @@ Value begin_role(Lowering *l, Value node)
 /* A block's shared memory must outlive every copy and every peer that may still touch it. */
 void end_team(Lowering *l)
 {
+    drain_pipes(l);
     if (l->team.solo) {
         l->team.solo = false;
         end_leader(l);
@@ -180,7 +181,7 @@ void end_team(Lowering *l)
         emit(l, INS_TMA_WAIT, 0);
     if (l->copies_in_background)
         emit(l, INS_COPY_WAIT_ALL);
-    if (l->reaches_peers)
+    if (l->leaves_together)
         emit(l, INS_CLUSTER_SYNC);
     l->team.depth = 0;
 }

@@ -49,6 +49,7 @@ typedef struct Pipe {
     int stage_bytes, barrier_offset;
     int releasing_warps; /* of one block */
     bool multicast, read_by_loads, read_by_wgmma;
+    bool awaits_draining;                                                /* by the role being lowered */
     Value fill_index, fill_phase, wait_index, wait_phase, release_index; /* variables */
     int expected_bytes;                                                  /* of the stage being filled */
     /* In lockstep: stages not yet waited for, not free, and freed since the last barrier. */
@@ -90,7 +91,8 @@ typedef struct Lowering {
     int pipe_count, async_accumulator_count;
     uint64_t sums_read, sums_read_in_block; /* a bit for each of async_accumulators */
     int wmma_depth;
-    bool reaches_peers, copies_in_background, sync_waits_for_copies, sync_fences_proxy;
+    bool reaches_peers, leaves_together; /* the blocks of a cluster meet at the start, and at the end */
+    bool copies_in_background, sync_waits_for_copies, sync_fences_proxy;
 } Lowering;
 
 static inline const Node *tile_node(const Lowering *l, Value node)
@@ -232,6 +234,7 @@ void study_pipes(Lowering *l);
 bool set_up_pipes(Lowering *l);
 Address full_barrier(Lowering *l, Value pipe, Value index);
 void lower_pipe_op(Lowering *l, Value node);
+void drain_pipes(Lowering *l);
 
 /* Lockstep pipes are told of each barrier that the team passes, and of each loop and branch. */
 void note_barrier(Lowering *l);

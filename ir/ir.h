@@ -100,7 +100,8 @@ typedef struct SharedFacts {
 
 typedef struct PipeFacts {
     int depth;
-    bool tma; /* filled by TMA behind mbarriers; otherwise one team fills and reads it in lockstep */
+    bool tma;     /* filled by TMA behind mbarriers; otherwise one team fills and reads it in lockstep */
+    bool drained; /* every stage that is filled is released, and the filling team ends by waiting for that */
 } PipeFacts;
 
 typedef struct InstructionFacts {

@@ -384,6 +384,8 @@ static void pipe_declaration(Parser *p)
     PipeFacts facts = {.depth = parse_int(p, "the number of stages", 1, IR_MAX_STAGES)};
     if ((facts.tma = parser_accept(p, ",")))
         parser_expect(p, "tma");
+    if ((facts.drained = facts.tma && parser_accept(p, ",")))
+        parser_expect(p, "drained");
 
     /* The tiles must follow their pipe directly, so their sizes are worked out first. */
     SharedTile tiles[MAX_PIPE_TILES];

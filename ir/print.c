@@ -378,7 +378,9 @@ static void print_pipe(Printer *p, Value pipe)
 {
     PipeFacts facts = node_of(p, pipe)->pipe;
     text_format(&p->text, "pipe %s: stages %d%s", declare(p, pipe, "pipe"), facts.depth,
-                facts.tma ? ", tma" : "");
+                facts.drained ? ", tma, drained"
+                : facts.tma   ? ", tma"
+                              : "");
     open_block(p, p->scope.count);
     text_add(&p->text, "\n");
 

@@ -245,6 +245,10 @@ static void verify_pipe(const Verifier *v, Value pipe)
         if (node_of(v, at)->op == OP_FOR)
             refuse(v, use->first[OP_ACQUIRE],
                    "nothing releases the stages of '%s', so this loop would run out of them", name);
+    if (node_of(v, pipe)->pipe.drained && use->first[OP_COMMIT] && !use->first[OP_RELEASE])
+        refuse(v, use->first[OP_COMMIT], "'%s' is declared drained, but nothing releases its stages", name);
+    if (node_of(v, pipe)->pipe.drained && use->first[OP_COMMIT] && !role_of(v, use->first[OP_COMMIT]))
+        refuse(v, use->first[OP_COMMIT], "'%s' is declared drained, so a role must fill it", name);
     if (use->first[OP_MULTICAST] && v->module->cluster[0] * v->module->cluster[1] > 1)
         verify_cluster_agrees(v, use);
 }

@@ -132,7 +132,9 @@ Work find_work(Recipe *r, Value index, int parts)
 
 void declare_pipe(Recipe *r, bool tma)
 {
-    r->pipe = ir_pipe(r->b, "ring", (PipeFacts){.depth = r->config->stages, .tma = tma});
+    bool multicasts = r->config->cluster_m * r->config->cluster_n > 1;
+    r->pipe =
+        ir_pipe(r->b, "ring", (PipeFacts){.depth = r->config->stages, .tma = tma, .drained = multicasts});
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++)
         r->operands[matrix] =
             declare_shared(r, matrix == MATRIX_A ? "a" : "b", &r->schedule->operands[matrix], 1, r->pipe, 0);

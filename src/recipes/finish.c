@@ -6,6 +6,16 @@ static bool uses(const Recipe *r, int name)
     return r->epilogue ? epilogue_uses(r->epilogue, name) : name == 0;
 }
 
+void copy_early_input(Recipe *r, const Slice *slice)
+{
+    int input = r->schedule->early_input;
+    Type type = ir_type(r->b, slice->buffer);
+    Value tensor = input == INPUT_C ? r->matrices[MATRIX_C] : r->args[input - INPUT_ARG];
+    IR(r->b, OP_COPY, slice->buffer,
+       matrix_tile(r, tensor, r->transposed[MATRIX_D], slice->matrix, slice->row, slice->column,
+                   type.shape[0], type.shape[1]));
+}
+
 static Value load_arg(Recipe *r, const Slice *slice, int index)
 {
     Builder *b = r->b;
@@ -17,6 +27,8 @@ static Value load_arg(Recipe *r, const Slice *slice, int index)
     Value view = matrix_tile(r, r->args[index], false, slice->matrix, facts->by_row ? slice->row : zero,
                              facts->by_column ? slice->column : zero, facts->by_row ? type.shape[0] : 1,
                              facts->by_column ? type.shape[1] : 1);
+    if (r->schedule->early_input == INPUT_ARG + index)
+        view = slice->buffer;
     return ir_name(b, IR(b, OP_LOAD, view, slice->sums[0]),
                    arena_format(b->arena, "%s_part", r->request->arg_names[index]));
 }
@@ -33,6 +45,8 @@ void load_inputs(Recipe *r, Slice *slice)
         Value column = half ? IR(b, OP_ADD, slice->column, r->width) : slice->column;
         Value view = matrix_tile(r, r->matrices[MATRIX_C], r->transposed[MATRIX_C], slice->matrix, slice->row,
                                  column, type.shape[0], type.shape[1]);
+        if (r->schedule->early_input == INPUT_C)
+            view = slice->buffer;
         slice->c[half] = ir_name(b, IR(b, OP_LOAD, view, slice->sums[0]), "c");
     }
     for (int i = 0; i < product->arg_count; i++)

@@ -86,15 +86,13 @@ static void write_slice_as_sums(Recipe *r, const Slice *slice, Value part, Value
 }
 
 /* With two buffers, one barrier both publishes this slice and frees the buffer of the next. */
-static void write_staged_slice(Recipe *r, Slice *slice, Value team, int index)
+static void write_staged_slice(Recipe *r, Slice *slice)
 {
     Builder *b = r->b;
     bool by_tma = r->schedule->exit == EXIT_TMA;
-    Type type = ir_type(b, slice->sums[0]);
-    Value values = finish_values(r, slice),
-          buffer = staging_buffer(r, team, index, type.shape[0], type.shape[1]);
+    Value values = finish_values(r, slice), buffer = slice->buffer;
     IR(b, OP_STORE, buffer, values);
-    if (by_tma)
+    if (by_tma && !r->schedule->early_input)
         IR(b, OP_COPY_WAIT, ir_int(b, 0));
     IR0(b, OP_SYNC);
     if (by_tma)
@@ -103,7 +101,7 @@ static void write_staged_slice(Recipe *r, Slice *slice, Value team, int index)
         drain_staging(r, (Value[]){buffer, 0}, *slice, 0, STORES_IN_ROUND);
 }
 
-static void write_slice(Recipe *r, Slice *slice, Value part, Value team, int index)
+static void write_slice(Recipe *r, Slice *slice, Value part, Value team)
 {
     if (r->schedule->exit == EXIT_AS_SUMS)
         write_slice_as_sums(r, slice, part, team);
@@ -112,10 +110,17 @@ static void write_slice(Recipe *r, Slice *slice, Value part, Value team, int ind
     else if (r->schedule->exit == EXIT_DIRECT)
         store_output(r, finish_values(r, slice), slice->matrix, slice->row, slice->column);
     else
-        write_staged_slice(r, slice, team, index);
+        write_staged_slice(r, slice);
 }
 
-static Slice cut_slice(Recipe *r, Value total, const Work *work, int index)
+static int count_slices(const Recipe *r)
+{
+    const Schedule *s = r->schedule;
+    return (int)(ceil_div(r->config->tile_m, s->slice[0]) * ceil_div(s->width, s->slice[1]));
+}
+
+/* Without `total`, the slice has only its place and its buffer. */
+static Slice cut_slice(Recipe *r, Value total, const Work *work, Value team, int index)
 {
     Builder *b = r->b;
     const Schedule *s = r->schedule;
@@ -124,12 +129,28 @@ static Slice cut_slice(Recipe *r, Value total, const Work *work, int index)
     int rows = min_int(s->slice[0], r->config->tile_m - top), columns = min_int(s->slice[1], s->width - left);
     Slice slice = {.matrix = work->matrix, .row = ir_add_int(b, work->row, top)};
     slice.column = ir_add_int(b, work->column, left);
-    for (int half = 0; half <= r->product->gated; half++) {
+    if (s->exit == EXIT_STAGED || s->exit == EXIT_TMA)
+        slice.buffer = staging_buffer(r, team, index, rows, columns);
+    for (int half = 0; total && half <= r->product->gated; half++) {
         int at = half * s->width + left;
         slice.sums[half] = s->swapped ? IR(b, OP_TRANSPOSE, slice_at(r, total, at, top, columns, rows))
                                       : slice_at(r, total, top, at, rows, columns);
     }
     return slice;
+}
+
+void fetch_early_input(Recipe *r, const Work *work, Value team)
+{
+    Builder *b = r->b;
+    if (!r->schedule->early_input)
+        return;
+    b->note = "The epilogue's input arrives while the tile is multiplied.";
+    IR(b, OP_COPY_WAIT, ir_int(b, 0));
+    IR0(b, OP_SYNC);
+    for (int index = 0; index < count_slices(r); index++) {
+        Slice slice = cut_slice(r, 0, work, team, index);
+        copy_early_input(r, &slice);
+    }
 }
 
 /* Always in the order of the ranks, so that results repeat. Of two parts either may come first, which keeps
@@ -179,24 +200,26 @@ void write_tile(Recipe *r, Value total, const Work *work, Value team)
         reduce_in_cluster(r, oriented(r, total, s->swapped), work);
         return;
     }
-    int count = (int)(ceil_div(r->config->tile_m, s->slice[0]) * ceil_div(s->width, s->slice[1]));
+    int count = count_slices(r);
     b->note = "Finish the tile a slice at a time.";
-    /* The first buffer was last used by the stages, or by the last slice of the tile before. */
-    if ((s->exit == EXIT_STAGED || s->exit == EXIT_TMA) &&
-        (count % 2 || r->config->recipe != TG_RECIPE_WGMMA)) {
+    if (s->early_input) {
+        IR0(b, OP_SYNC);
+    } else if ((s->exit == EXIT_STAGED || s->exit == EXIT_TMA) &&
+               (count % 2 || r->config->recipe != TG_RECIPE_WGMMA)) {
+        /* The first buffer was last used by the stages, or by the last slice of the tile before. */
         if (s->exit == EXIT_TMA)
             IR(b, OP_COPY_WAIT, ir_int(b, 0));
         IR0(b, OP_SYNC);
     }
     Slice ahead = {0};
     for (int index = 0; index < count; index++) {
-        Slice slice = ahead.has_inputs ? ahead : cut_slice(r, total, work, index);
+        Slice slice = ahead.has_inputs ? ahead : cut_slice(r, total, work, team, index);
         if (s->reads_ahead && index == 0)
             load_inputs(r, &slice);
         if (s->reads_ahead && index + 1 < count) {
-            ahead = cut_slice(r, total, work, index + 1);
+            ahead = cut_slice(r, total, work, team, index + 1);
             load_inputs(r, &ahead);
         }
-        write_slice(r, &slice, work->part, team, index);
+        write_slice(r, &slice, work->part, team);
     }
 }

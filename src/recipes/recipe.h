@@ -125,9 +125,13 @@ Value continues_chunk(Recipe *r, const Work *work, Value step);
 typedef struct Slice {
     Value sums[2];
     Value matrix, row, column;
+    Value buffer; /* in staging */
     bool has_inputs;
     Value c[2], args[PRODUCT_MAX_ARGS];
 } Slice;
+
+/* Copies the early input's part of the slice to its buffer. */
+void copy_early_input(Recipe *r, const Slice *slice);
 
 /* finish_values loads the inputs itself unless they are there, and gives values of D's type. */
 void load_inputs(Recipe *r, Slice *slice);
@@ -144,6 +148,9 @@ void finish_and_store(Recipe *r, const Value *sums, Value matrix, Value row, Val
 
 Value partial_tile(Recipe *r, Value part, int half, Value matrix, Value row, Value column, int rows,
                    int columns);
+
+/* Starts to copy the schedule's early input, if it has one. write_tile waits for it. */
+void fetch_early_input(Recipe *r, const Work *work, Value team);
 
 /* Takes a block's [tile_m, tile_n] sums to D or to the workspace. `team` picks its staging buffers. */
 void write_tile(Recipe *r, Value total, const Work *work, Value team);

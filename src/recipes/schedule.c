@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 
-enum { PROMOTION_DEPTH = 128 };
+enum { PROMOTION_DEPTH = 128, STAGE_BARRIER_BYTES = 16, LEAST_STAGES_BESIDE_INPUT = 3 };
 
 /* In the order in which they are tried. */
 enum {
@@ -331,11 +331,45 @@ static void resolve_exit(const Resolver *r)
     }
     if (s->exit == EXIT_DIRECT)
         s->staging_buffers = 0;
-    int input_bytes = product->adds_c * type_bytes(product->c_dtype) << product->gated;
+}
+
+/* An input that is stored as D is, so that each slice of D can take its place. */
+static int find_input_like_d(const Product *product)
+{
+    if (product->adds_c && !product->gated && !product->narrowing && product->c_dtype == product->out_dtype &&
+        product->transposed[MATRIX_C] == product->transposed[MATRIX_D] && product->align[MATRIX_C] == 16)
+        return INPUT_C;
+    for (int i = 0; i < product->arg_count && !product->transposed[MATRIX_D]; i++) {
+        const ArgFacts *arg = &product->args[i];
+        if (arg->type == product->out_dtype && arg->by_row && arg->by_column && !arg->strided &&
+            arg->align == 16)
+            return INPUT_ARG + i;
+    }
+    return INPUT_NONE;
+}
+
+/* Threads that read a whole tile of inputs from DRAM in the epilogue wait for each slice. */
+static void resolve_inputs(const Resolver *r)
+{
+    const tg_config *c = r->config;
+    const Product *product = r->product;
+    Schedule *s = r->schedule;
+    if (s->exit != EXIT_TMA)
+        return;
+    int slices = (int)(ceil_div(c->tile_m, s->slice[0]) * ceil_div(s->width, s->slice[1]));
+    int64_t left = r->request->card.shared_bytes - slices * (1 + s->ping_pong) * bytes_of(&s->staging);
+    int stages = c->stages ? c->stages : LEAST_STAGES_BESIDE_INPUT;
+    if (!s->wave && stages >= LEAST_STAGES_BESIDE_INPUT &&
+        stages * (s->stage_bytes + STAGE_BARRIER_BYTES) <= left)
+        s->early_input = find_input_like_d(product);
+    if (s->early_input)
+        s->staging_buffers = slices;
+    int bytes = (product->adds_c && s->early_input != INPUT_C) * type_bytes(product->c_dtype)
+                << product->gated;
     for (int i = 0; i < product->arg_count; i++)
-        input_bytes += product->args[i].by_column * type_bytes(product->args[i].type);
-    s->reads_ahead =
-        s->exit == EXIT_TMA && input_bytes > 0 && input_bytes <= 4 && s->accumulator_registers <= 128;
+        if (product->args[i].by_column && s->early_input != INPUT_ARG + i)
+            bytes += type_bytes(product->args[i].type);
+    s->reads_ahead = bytes > 0 && bytes <= 4 && s->accumulator_registers <= 128;
 }
 
 static bool resolve_stages(const Resolver *r)
@@ -347,6 +381,7 @@ static bool resolve_stages(const Resolver *r)
         s->operands[matrix] = operand_tile(r, matrix);
         s->stage_bytes += bytes_of(&s->operands[matrix]);
     }
+    resolve_inputs(r);
     /* Where a block has only one tile, staging reuses the stages. */
     int64_t staging =
         s->staging_buffers ? s->staging_buffers * (1 + s->ping_pong) * bytes_of(&s->staging) : 0;
@@ -356,7 +391,7 @@ static bool resolve_stages(const Resolver *r)
         staging += bytes_of(&s->staged_c);
     }
     int64_t beside = wgmma && s->reduction != REDUCE_IN_CLUSTER ? staging : 0;
-    int64_t limit = r->request->card.shared_bytes, barrier_bytes = wgmma ? 16 : 0;
+    int64_t limit = r->request->card.shared_bytes, barrier_bytes = wgmma ? STAGE_BARRIER_BYTES : 0;
     if (c->stages == 0) {
         bool streams = s->stage_bytes <= 12288 && r->product->k >= 32 * (int64_t)c->tile_k * c->split_k;
         int most = wgmma ? (streams ? 16 : 8) : r->target->sm < 80 ? 2 : s->stage_bytes > 16384 ? 3 : 4;

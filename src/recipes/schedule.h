@@ -20,6 +20,9 @@ typedef enum Exit {
     EXIT_AS_SUMS, /* through shared memory into rows, then finished */
 } Exit;
 
+/* An input of the epilogue: one of these, or an argument's index from INPUT_ARG on. */
+enum { INPUT_NONE, INPUT_C, INPUT_ARG };
+
 /* A shared tile as the product sees it, and whether it is stored the other way round. */
 typedef struct SharedTile {
     tg_type type;
@@ -45,7 +48,8 @@ typedef struct Schedule {
     bool reads_ahead; /* the epilogue's inputs are loaded a slice early, to hide their latency */
     SharedTile staging;
     int staging_buffers;
-    bool stages_c; /* a narrow accumulator gets its first value through shared memory */
+    int early_input; /* it is copied to staging, a buffer for each slice, before the tile is multiplied */
+    bool stages_c;   /* a narrow accumulator gets its first value through shared memory */
     SharedTile staged_c;
 
     int threads;

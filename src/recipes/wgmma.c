@@ -127,6 +127,8 @@ static void consume(Recipe *r, int registers)
         IR(b, OP_SKIP, r->pipe, IR(b, OP_SUB, work.end_step, work.first_step));
         IR0(b, OP_ELSE);
     }
+    Value own_buffers = s->ping_pong ? team : ir_int(b, 0);
+    fetch_early_input(r, &work, own_buffers);
     const Value shape[] = {ir_int(b, s->swapped ? c->tile_n : c->tile_m),
                            ir_int(b, s->swapped ? c->tile_m : c->tile_n), ir_int(b, c->warps_m),
                            ir_int(b, 1)};
@@ -134,7 +136,7 @@ static void consume(Recipe *r, int registers)
     if (s->ping_pong)
         IR0(b, OP_TURN_WAIT);
     sum_over_k(r, &sum, &work);
-    (s->wave ? write_stream_tile : write_tile)(r, sum.total, &work, s->ping_pong ? team : ir_int(b, 0));
+    (s->wave ? write_stream_tile : write_tile)(r, sum.total, &work, own_buffers);
     if (s->ping_pong) {
         IR0(b, OP_END);
         IR(b, OP_ASSIGN, owner, IR(b, OP_XOR, owner, ir_int(b, 1)));

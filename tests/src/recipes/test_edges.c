@@ -314,6 +314,31 @@ static void stream_k_takes_every_length_of_tail(void **state)
         }
 }
 
+/* Blocks take several tiles each, so a tile's input is copied to buffers that the last one's output has left.
+ */
+static void an_input_like_d_arrives_during_the_product(void **state)
+{
+    (void)state;
+    for (int variant = 0; variant < 16; variant++) {
+        int m = trials_use_gpu() ? 8003 : 331;
+        Trial trial = trial_new(TG_F16, m, 328, 72);
+        tg_problem *p = &trial.problem;
+        bool is_c = variant & 1;
+        trial_set_tile(&trial, TG_RECIPE_WGMMA, 64, 128, 64, 4, 1);
+        trial.config.ping_pong = variant & 2 ? TG_ON : TG_OFF;
+        trial.config.swap = variant & 4 ? TG_ON : TG_OFF;
+        trial.config.stages = variant & 8 ? 2 : 3;
+        trial.config.split_k = 1;
+        p->beta = trial.d_over_c = is_c;
+        p->epilogue = "acc + residual";
+        p->arg_count = 1;
+        trial.args[0] = tg_arg_tensor("residual", NULL, TG_F16, 2, (int64_t[]){m, 328});
+        trial.args[0].strides[0] = 328;
+        trial.args[0].strides[1] = 1;
+        assert_ok(trial_run(&trial));
+    }
+}
+
 int main(int argc, char **argv)
 {
     trials_begin(argc, argv);
@@ -335,6 +360,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_row_does_not_depend_on_the_rest_of_its_batch),
         cmocka_unit_test(split_sums_repeat_under_any_schedule),
         cmocka_unit_test(stream_k_takes_every_length_of_tail),
+        cmocka_unit_test(an_input_like_d_arrives_during_the_product),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

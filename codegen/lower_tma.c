@@ -151,7 +151,7 @@ void copy_by_tma(Lowering *l, const Node *node)
     Axis along = view_contiguous_axis(&shared.type), across = axis_other(along);
     int rank = tile_node(l, global.type.root)->operand_count, sharers = copy_sharers(l, node);
     int rows = shared.type.shape[across] / sharers, columns = shared.type.shape[along];
-    Value map = parameter(l, box), mask = 0, coordinates[TG_MAX_RANK];
+    Value map = parameter(l, box), mask = 0, policy = 0, coordinates[TG_MAX_RANK];
     Address barrier = {0};
     for (Axis axis = AXIS_ROW; ends.stores && axis <= AXIS_COLUMN; axis++) {
         int64_t start;
@@ -169,6 +169,8 @@ void copy_by_tma(Lowering *l, const Node *node)
         coordinates[rank - 1 - axis] = leading_coordinate(l, &global, axis);
     if (!ends.stores) {
         Value pipe = tile_node(l, shared.type.stage)->type.root;
+        if (tile_node(l, global.type.root)->tensor.streamed)
+            policy = emit_value(l, INS_EVICT_FIRST, TG_I64);
         barrier = full_barrier(l, pipe, l->lowered[shared.type.stage].stage_index);
         l->lowered[pipe].pipe.expected_bytes += sharers * rows * columns * type_bytes(shared.type.element);
     }
@@ -185,8 +187,12 @@ void copy_by_tma(Lowering *l, const Node *node)
             Values at = {coordinates, rank};
             if (ends.stores)
                 emit(l, INS_TMA_STORE, rank, map, at, place);
+            else if (mask && policy)
+                emit(l, INS_TMA_MULTICAST_HINTED, mask, rank, place, map, at, barrier, policy);
             else if (mask)
                 emit(l, INS_TMA_MULTICAST, mask, rank, place, map, at, barrier);
+            else if (policy)
+                emit(l, INS_TMA_LOAD_HINTED, rank, place, map, at, barrier, policy);
             else
                 emit(l, INS_TMA_LOAD, rank, place, map, at, barrier);
         }

@@ -8,7 +8,8 @@ static void describe_tensor(const Module *tiles, const Node *node, TensorParamet
                                 .type = node->type.element,
                                 .rank = node->operand_count,
                                 .align = node->tensor.align,
-                                .strided = node->tensor.strided};
+                                .strided = node->tensor.strided,
+                                .streamed = node->tensor.streamed};
     for (int axis = 0; axis < tensor->rank; axis++) {
         const Node *extent = ir_node(tiles, node->operands[axis]);
         tensor->extent_scalars[axis] = extent->op == OP_SCALAR ? extent->index : -1;

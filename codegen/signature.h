@@ -16,8 +16,9 @@ typedef struct TensorParameter {
     int rank;
     int extent_scalars[TG_MAX_RANK]; /* the scalar that gives each extent, or -1 for one of `extents` */
     int64_t extents[TG_MAX_RANK];
-    int align;    /* bytes that divide the address and every stride but the last */
-    bool strided; /* otherwise the last stride is 1 */
+    int align;     /* bytes that divide the address and every stride but the last */
+    bool strided;  /* otherwise the last stride is 1 */
+    bool streamed; /* its maps have L2 fetch 256 bytes at a time */
     bool read, written;
 } TensorParameter;
 

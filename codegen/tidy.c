@@ -58,7 +58,8 @@ static bool can_leave_loop(const Module *threads, const Node *node, Value loop, 
     int first = 0;
     if (node->op == OP_INSTRUCTION) {
         int row = node->instruction.row;
-        if (row != INS_TO_GLOBAL && row != INS_SPECIAL && row != INS_CLUSTER_SPECIAL)
+        if (row != INS_TO_GLOBAL && row != INS_SPECIAL && row != INS_CLUSTER_SPECIAL &&
+            row != INS_EVICT_FIRST)
             return false;
         first = 1;
     } else if (node->op == OP_CONSTANT || node->op == OP_SCALAR) {

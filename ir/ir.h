@@ -88,6 +88,7 @@ typedef union Constant {
 typedef struct TensorFacts {
     int align;          /* bytes that divide the address and every stride but the last */
     bool strided;       /* the last stride need not be 1 */
+    bool streamed;      /* TMA reads it once, so L2 should fetch it in long pieces and evict it first */
     unsigned unchecked; /* a bit for each axis whose indices the author promises to keep in range */
 } TensorFacts;
 

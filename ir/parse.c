@@ -324,10 +324,12 @@ static void tensor(Parser *p)
             facts.align = parse_int(p, "the alignment", 1, MAX_PROMISE);
         else if (parser_accept(p, "strided"))
             facts.strided = true;
+        else if (parser_accept(p, "streamed"))
+            facts.streamed = true;
         else if (parser_accept(p, "unchecked"))
             facts.unchecked |= 1U << parse_int(p, "the unchecked axis", 0, rank - 1);
         else
-            parser_fail_expected(p, "align, strided or unchecked");
+            parser_fail_expected(p, "align, strided, streamed or unchecked");
     }
     declare_value(p, name, ir_tensor(parser_at(p, name), name->text, type, rank, extents, facts));
 }

@@ -358,6 +358,8 @@ static void print_tensor(Printer *p, Value value)
         text_format(&p->text, ", align %d", node->tensor.align);
     if (node->tensor.strided)
         text_add(&p->text, ", strided");
+    if (node->tensor.streamed)
+        text_add(&p->text, ", streamed");
     for (int axis = 0; axis < node->operand_count; axis++)
         if (node->tensor.unchecked >> axis & 1)
             text_format(&p->text, ", unchecked %d", axis);

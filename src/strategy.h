@@ -32,6 +32,7 @@ typedef struct Strategy {
     Step steps[STRATEGY_MAX_STEPS]; /* to launch in order on one stream */
     int main_step;                  /* the index of the one that users call the kernel */
     bool repacks[2];                /* A, B */
+    bool streams[2];                /* they are read only once */
     int wave;                       /* clusters that share the last wave in stream-K; otherwise 0 */
 } Strategy;
 

@@ -97,10 +97,10 @@ static tg_status encode_map(const Driver *driver, const View *view, const Slot *
         if (stride && stride * extent < MAP_STRIDE_LIMIT - 16)
             inner_bytes = round_up(stride * extent, 16);
     }
-    DriverResult result =
-        driver->encode_tensor_map(map, tensor_map_type(view->parameter->type), (uint32_t)view->rank,
-                                  view->data, extents, strides + 1, box, steps, TMA_NO_INTERLEAVE,
-                                  tensor_map_swizzle(slot->swizzle_bytes), TMA_PROMOTE_128, TMA_FILL_ZERO);
+    DriverResult result = driver->encode_tensor_map(
+        map, tensor_map_type(view->parameter->type), (uint32_t)view->rank, view->data, extents, strides + 1,
+        box, steps, TMA_NO_INTERLEAVE, tensor_map_swizzle(slot->swizzle_bytes),
+        view->parameter->streamed ? TMA_PROMOTE_256 : TMA_PROMOTE_128, TMA_FILL_ZERO);
     return driver_check(driver, result, "encode a tensor map");
 }
 

@@ -18,6 +18,7 @@ static const int64_t span_ends[MOST_SPANS - 1] = {16, 32, 64, 128, 256, 384, 512
 typedef struct Scored {
     Schedule schedule;
     Estimate estimate;
+    bool streams[2];
 } Scored;
 
 /* The best few for one m, best first. */
@@ -62,7 +63,10 @@ static void rank_schedule(void *context, const Schedule *schedule)
         ranking->count = min_int(ranking->count + 1, ranking->capacity);
         memmove(&ranking->best[place + 1], &ranking->best[place],
                 (size_t)(ranking->count - 1 - place) * sizeof(Scored));
-        ranking->best[place] = (Scored){*schedule, estimate};
+        ranking->best[place] = (Scored){.schedule = *schedule, .estimate = estimate};
+        for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++)
+            ranking->best[place].streams[matrix] =
+                schedule_streams(&chooser->request->product, schedule, matrix, ranking->m);
     }
 }
 
@@ -97,8 +101,9 @@ static void rank_or_overrule(Arena *arena, Chooser *chooser)
     rank_candidates(arena, chooser);
 }
 
-static const char *summarize(Arena *arena, const Schedule *schedule)
+static const char *summarize(Arena *arena, const Scored *scored)
 {
+    const Schedule *schedule = &scored->schedule;
     const tg_config *c = &schedule->config;
     Text text = text_new(arena);
     text_format(&text, "%s, tile %dx%dx%d, warps %dx%d, stages %d", recipe_names[c->recipe], c->tile_m,
@@ -112,10 +117,13 @@ static const char *summarize(Arena *arena, const Schedule *schedule)
     else if (schedule->reduction)
         text_format(&text, ", split-K %d in %s", c->split_k,
                     schedule->reduction == REDUCE_IN_CLUSTER ? "a cluster" : "the workspace");
-    text_format(&text, ", tile group %d%s%s%s%s%s", c->tile_group, schedule->swapped ? ", swapped" : "",
-                schedule->ping_pong ? ", ping-pong" : "", schedule->repacks[MATRIX_A] ? ", A repacked" : "",
-                schedule->repacks[MATRIX_B] ? ", B repacked" : "",
-                c->dependent_launch == TG_ON ? ", dependent launch" : "");
+    text_format(&text, ", tile group %d%s%s", c->tile_group, schedule->swapped ? ", swapped" : "",
+                schedule->ping_pong ? ", ping-pong" : "");
+    for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++)
+        if (schedule->repacks[matrix] || scored->streams[matrix])
+            text_format(&text, ", %c %s", 'A' + matrix, schedule->repacks[matrix] ? "repacked" : "streamed");
+    if (c->dependent_launch == TG_ON)
+        text_add(&text, ", dependent launch");
     return text.data;
 }
 
@@ -123,11 +131,12 @@ static Strategy strategy_of(Arena *arena, const Scored *scored)
 {
     const Schedule *schedule = &scored->schedule;
     Strategy strategy = {.config = schedule->config,
-                         .summary = summarize(arena, schedule),
+                         .summary = summarize(arena, scored),
                          .wave = schedule->wave,
                          .estimated_us = scored->estimate.microseconds};
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
         strategy.repacks[matrix] = schedule->repacks[matrix];
+        strategy.streams[matrix] = scored->streams[matrix];
         if (schedule->repacks[matrix])
             strategy.steps[strategy.step_count++] = matrix == MATRIX_A ? STEP_REPACK_A : STEP_REPACK_B;
     }
@@ -173,8 +182,8 @@ static const char *explain(Arena *arena, const Request *request, const Ranking *
         long long tenths = (long long)(estimate->microseconds < 1e15 ? estimate->microseconds * 10 : 1e16);
         long long hundredths = (long long)(estimate->waves < 1e15 ? estimate->waves * 100 : 1e17);
         text_format(&text, "%s %s: modelled at %lld.%lld us, %lld.%02lld tiles an SM, limited by %s.\n",
-                    i ? "Next:" : "Chosen:", summarize(arena, &ranking->best[i].schedule), tenths / 10,
-                    tenths % 10, hundredths / 100, hundredths % 100, estimate->limit);
+                    i ? "Next:" : "Chosen:", summarize(arena, &ranking->best[i]), tenths / 10, tenths % 10,
+                    hundredths / 100, hundredths % 100, estimate->limit);
     }
     explain_obstacles(&text, request, &ranking->best[0].schedule);
     return text.data;

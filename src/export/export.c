@@ -139,6 +139,7 @@ static const char *driver_constants(const Exporter *exporter)
         CONSTANT(LAUNCH_DEPENDENT),
         CONSTANT(TMA_NO_INTERLEAVE),
         CONSTANT(TMA_PROMOTE_128),
+        CONSTANT(TMA_PROMOTE_256),
         CONSTANT(TMA_FILL_ZERO),
         {"MAX_EXTENT", IR_MAX_EXTENT},
         {"MAX_STEPS", STRATEGY_MAX_STEPS},

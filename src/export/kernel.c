@@ -25,8 +25,8 @@ static void write_tensors(Text *text, int index, const Signature *signature)
     for (const TensorParameter *tensor = signature->tensors;
          tensor < signature->tensors + signature->tensor_count; tensor++) {
         int bytes = type_bytes(tensor->type);
-        text_format(text, "    {%d, %d, %d, %d, %d, {", bytes, tensor_map_type(tensor->type), tensor->rank,
-                    max_int(tensor->align, bytes), tensor->strided);
+        text_format(text, "    {%d, %d, %d, %d, %d, %d, {", bytes, tensor_map_type(tensor->type),
+                    tensor->rank, max_int(tensor->align, bytes), tensor->strided, tensor->streamed);
         for (int axis = 0; axis < tensor->rank; axis++)
             text_format(text, "%s%d", axis ? ", " : "", tensor->extent_scalars[axis]);
         text_add(text, "}, {");

@@ -199,6 +199,7 @@ static void list_matrix(Lister *list, Matrix matrix, Step step)
 {
     bool repacked = matrix <= MATRIX_B && list->strategy->repacks[matrix];
     Tensor tensor = repacked ? repacked_matrix(list, matrix) : users_matrix(list, matrix);
+    tensor.facts.streamed = matrix <= MATRIX_B && list->strategy->streams[matrix];
     Recipe *r = list->recipe;
     if (r && matrix <= MATRIX_B && tensor.type == TG_TF32)
         tensor.type = r->schedule->operands[matrix].type;

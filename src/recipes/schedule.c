@@ -3,7 +3,12 @@
 
 #include "base/text.h"
 
-enum { PROMOTION_DEPTH = 128, STAGE_BARRIER_BYTES = 16, LEAST_STAGES_BESIDE_INPUT = 3 };
+enum {
+    PROMOTION_DEPTH = 128,
+    STAGE_BARRIER_BYTES = 16,
+    LEAST_STAGES_BESIDE_INPUT = 3,
+    LEAST_STREAMED_BYTES = 8 << 20
+};
 
 /* In the order in which they are tried. */
 enum {
@@ -55,6 +60,17 @@ const char *schedule_repack_reason(const Product *product, Matrix matrix)
     return matrix == MATRIX_B && product->gated && product->n / 2 * size % 16
                ? "its second half does not start at a multiple of 16 bytes"
                : NULL;
+}
+
+bool schedule_streams(const Product *product, const Schedule *schedule, Matrix matrix, int64_t m)
+{
+    const tg_config *c = &schedule->config;
+    bool once = matrix == MATRIX_A ? product->n <= c->tile_n * c->cluster_n : m <= c->tile_m * c->cluster_m;
+    double elements =
+        (double)(matrix == MATRIX_A ? m : product->n) * (double)product->k * (double)product->batch;
+    return c->recipe == TG_RECIPE_WGMMA && once && !schedule->repacks[matrix] &&
+           !(product->repeated[matrix] && product->batch > 1) &&
+           elements * type_bytes(product->dtype) >= LEAST_STREAMED_BYTES;
 }
 
 int schedule_output_run(const Product *product)

@@ -71,6 +71,9 @@ bool schedule_resolve(const Request *request, const tg_config *config, Schedule 
 /* Why wgmma cannot read this operand in place, or NULL if it can. */
 const char *schedule_repack_reason(const Product *product, Matrix matrix);
 
+/* Whether TMA reads each element of this large operand only once, at this m or any below it. */
+bool schedule_streams(const Product *product, const Schedule *schedule, Matrix matrix, int64_t m);
+
 /* How many neighbours in a stored row of D can be written as one. */
 int schedule_output_run(const Product *product);
 

@@ -113,7 +113,8 @@ static void multiply_by_fma(Lowering *l, const Tile *sum, const Tile *narrow_a, 
     memcpy(next.elements, sum->elements, (size_t)tile_count(sum) * sizeof(Element));
     for (int k = 0; k < a.registers[AXIS_COLUMN]; k++)
         for (int row = 0; row < sum->registers[AXIS_ROW]; row++)
-            for (int column = 0; column < sum->registers[AXIS_COLUMN]; column++) {
+            for (int i = 0, last = sum->registers[AXIS_COLUMN] - 1; i <= last; i++) {
+                int column = row % 2 ? last - i : i; /* to and fro, so that each FMA reuses an operand */
                 Value x = tile_element(&a, row, k)->word, y = tile_element(&b, k, column)->word;
                 Value *total = &tile_element(&next, row, column)->word;
                 *total = sum->type == TG_I32 ? IR(l->b, OP_ADD, IR(l->b, OP_MUL, x, y), *total)

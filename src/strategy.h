@@ -33,6 +33,7 @@ typedef struct Strategy {
     int main_step;                  /* the index of the one that users call the kernel */
     bool repacks[2];                /* A, B */
     bool streams[2];                /* they are read only once */
+    bool one_band;                  /* the tile group covers m, so tiles simply go down each column */
     int wave;                       /* clusters that share the last wave in stream-K; otherwise 0 */
 } Strategy;
 

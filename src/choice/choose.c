@@ -18,7 +18,7 @@ static const int64_t span_ends[MOST_SPANS - 1] = {16, 32, 64, 128, 256, 384, 512
 typedef struct Scored {
     Schedule schedule;
     Estimate estimate;
-    bool streams[2];
+    int64_t m;
 } Scored;
 
 /* The best few for one m, best first. */
@@ -63,10 +63,7 @@ static void rank_schedule(void *context, const Schedule *schedule)
         ranking->count = min_int(ranking->count + 1, ranking->capacity);
         memmove(&ranking->best[place + 1], &ranking->best[place],
                 (size_t)(ranking->count - 1 - place) * sizeof(Scored));
-        ranking->best[place] = (Scored){.schedule = *schedule, .estimate = estimate};
-        for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++)
-            ranking->best[place].streams[matrix] =
-                schedule_streams(&chooser->request->product, schedule, matrix, ranking->m);
+        ranking->best[place] = (Scored){*schedule, estimate, ranking->m};
     }
 }
 
@@ -101,7 +98,7 @@ static void rank_or_overrule(Arena *arena, Chooser *chooser)
     rank_candidates(arena, chooser);
 }
 
-static const char *summarize(Arena *arena, const Scored *scored)
+static const char *summarize(Arena *arena, const Product *product, const Scored *scored)
 {
     const Schedule *schedule = &scored->schedule;
     const tg_config *c = &schedule->config;
@@ -120,23 +117,25 @@ static const char *summarize(Arena *arena, const Scored *scored)
     text_format(&text, ", tile group %d%s%s", c->tile_group, schedule->swapped ? ", swapped" : "",
                 schedule->ping_pong ? ", ping-pong" : "");
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++)
-        if (schedule->repacks[matrix] || scored->streams[matrix])
+        if (schedule->repacks[matrix] || schedule_streams(product, schedule, matrix, scored->m))
             text_format(&text, ", %c %s", 'A' + matrix, schedule->repacks[matrix] ? "repacked" : "streamed");
     if (c->dependent_launch == TG_ON)
         text_add(&text, ", dependent launch");
     return text.data;
 }
 
-static Strategy strategy_of(Arena *arena, const Scored *scored)
+static Strategy strategy_of(Arena *arena, const Product *product, const Scored *scored)
 {
     const Schedule *schedule = &scored->schedule;
-    Strategy strategy = {.config = schedule->config,
-                         .summary = summarize(arena, scored),
+    const tg_config *c = &schedule->config;
+    Strategy strategy = {.config = *c,
+                         .summary = summarize(arena, product, scored),
+                         .one_band = scored->m <= (int64_t)c->tile_m * c->cluster_m * c->tile_group,
                          .wave = schedule->wave,
                          .estimated_us = scored->estimate.microseconds};
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
         strategy.repacks[matrix] = schedule->repacks[matrix];
-        strategy.streams[matrix] = scored->streams[matrix];
+        strategy.streams[matrix] = schedule_streams(product, schedule, matrix, scored->m);
         if (schedule->repacks[matrix])
             strategy.steps[strategy.step_count++] = matrix == MATRIX_A ? STEP_REPACK_A : STEP_REPACK_B;
     }
@@ -182,8 +181,8 @@ static const char *explain(Arena *arena, const Request *request, const Ranking *
         long long tenths = (long long)(estimate->microseconds < 1e15 ? estimate->microseconds * 10 : 1e16);
         long long hundredths = (long long)(estimate->waves < 1e15 ? estimate->waves * 100 : 1e17);
         text_format(&text, "%s %s: modelled at %lld.%lld us, %lld.%02lld tiles an SM, limited by %s.\n",
-                    i ? "Next:" : "Chosen:", summarize(arena, &ranking->best[i]), tenths / 10, tenths % 10,
-                    hundredths / 100, hundredths % 100, estimate->limit);
+                    i ? "Next:" : "Chosen:", summarize(arena, &request->product, &ranking->best[i]),
+                    tenths / 10, tenths % 10, hundredths / 100, hundredths % 100, estimate->limit);
     }
     explain_obstacles(&text, request, &ranking->best[0].schedule);
     return text.data;
@@ -199,9 +198,8 @@ static Choice choose_for_empty_sum(Arena *arena, const Request *request, int64_t
     return choice;
 }
 
-static int find_or_add(Arena *arena, Choice *choice, const Scored *scored)
+static int find_or_add(Choice *choice, Strategy strategy)
 {
-    Strategy strategy = strategy_of(arena, scored);
     int index = 0;
     while (index < choice->strategy_count && strcmp(choice->strategies[index].summary, strategy.summary) != 0)
         index++;
@@ -228,7 +226,8 @@ static void list_spans(Arena *arena, const Chooser *chooser, Choice *choice)
 {
     choice->strategy_count = choice->span_count = 0;
     for (int i = 0; i < chooser->ranking_count; i++) {
-        int strategy = find_or_add(arena, choice, &chooser->rankings[i].best[0]);
+        int strategy =
+            find_or_add(choice, strategy_of(arena, &chooser->request->product, chooser->rankings[i].best));
         choice->span_count +=
             choice->span_count == 0 || choice->spans[choice->span_count - 1].strategy != strategy;
         choice->spans[choice->span_count - 1] = (Span){chooser->rankings[i].m, strategy};

@@ -58,7 +58,8 @@ Module *strategy_build(Arena *arena, const Request *request, const Strategy *str
                 .product = &request->product,
                 .schedule = &schedule,
                 .config = &schedule.config,
-                .epilogue = parse_epilogue(arena, request)};
+                .epilogue = parse_epilogue(arena, request),
+                .one_band = strategy->one_band};
     Module *module = r.b->module;
     module->description = describe(arena, request, strategy, step);
     module->dependent_launch = schedule.config.dependent_launch == TG_ON;

@@ -12,6 +12,7 @@ typedef struct Recipe {
     const Schedule *schedule;
     const tg_config *config;
     const Epilogue *epilogue; /* or NULL */
+    bool one_band;
 
     /* Parameters, or 0 where the kernel has none. `width` is D's, and `partials` holds split sums. */
     Value m, n, k, width, batch, alpha, beta;

@@ -319,7 +319,7 @@ static void resolve_exit(const Resolver *r)
     bool long_epilogue = r->request->epilogue && (product->dtype == TG_F64 || c->recipe == TG_RECIPE_SIMT);
     s->exit = c->recipe == TG_RECIPE_WMMA || long_epilogue || s->reduction == REDUCE_IN_CLUSTER ? EXIT_AS_SUMS
               : s->reduction == REDUCE_IN_WORKSPACE                                             ? EXIT_DIRECT
-              : wgmma && whole_chunks && c->tile_m * s->width > 2048                            ? EXIT_TMA
+              : wgmma && whole_chunks && c->tile_m * s->width > 512                             ? EXIT_TMA
               : direct_is_dense                                                                 ? EXIT_DIRECT
                                                                                                 : EXIT_STAGED;
     for (int axis = 0; axis < 2; axis++) {

@@ -86,7 +86,24 @@ static void find_steps(Recipe *r, Work *work)
 }
 
 /* Tiles go down a band of tile_group rows before they go across, so that blocks that run together find each
- * other's operands in L2. */
+ * other's operands in L2. Each division delays a kernel's first load. Leaves the tile's column in `index`. */
+static Value take_tile_row(Recipe *r, Value *index)
+{
+    Builder *b = r->b;
+    int group = r->config->tile_group;
+    if (r->one_band)
+        return take_digit(b, index, r->tiles_down);
+    Value band =
+        group == 1 ? ir_int(b, 1) : ir_name(b, IR(b, OP_MIN, r->tiles_down, ir_int(b, group)), "band");
+    Value bands_above = *index;
+    *index = ir_name(b, take_digit(b, &bands_above, IR(b, OP_MUL, band, r->tiles_across)), "in_band");
+    Value top = ir_name(b, IR(b, OP_MUL, bands_above, band), "band_top");
+    if (group == 1)
+        return top;
+    Value height = ir_name(b, IR(b, OP_MIN, IR(b, OP_SUB, r->tiles_down, top), band), "band_height");
+    return IR(b, OP_ADD, top, take_digit(b, index, height));
+}
+
 Work place_tile(Recipe *r, Value index, int parts, const Value in_cluster[2])
 {
     Builder *b = r->b;
@@ -100,15 +117,7 @@ Work place_tile(Recipe *r, Value index, int parts, const Value in_cluster[2])
         if (r->batch)
             work.matrix = ir_name(b, rest, "matrix");
     }
-    Value band = c->tile_group == 1
-                     ? ir_int(b, 1)
-                     : ir_name(b, IR(b, OP_MIN, r->tiles_down, ir_int(b, c->tile_group)), "band");
-    Value across = ir_name(b, take_digit(b, &index, IR(b, OP_MUL, band, r->tiles_across)), "in_band");
-    Value down = ir_name(b, IR(b, OP_MUL, index, band), "band_top");
-    if (c->tile_group > 1) {
-        Value height = ir_name(b, IR(b, OP_MIN, IR(b, OP_SUB, r->tiles_down, down), band), "band_height");
-        down = IR(b, OP_ADD, down, take_digit(b, &across, height));
-    }
+    Value across = index, down = take_tile_row(r, &across);
     down = IR(b, OP_ADD, ir_mul_int(b, down, c->cluster_m), in_cluster[AXIS_ROW]);
     across = IR(b, OP_ADD, ir_mul_int(b, across, c->cluster_n), in_cluster[AXIS_COLUMN]);
     work.row = ir_name(b, ir_mul_int(b, down, c->tile_m), "row");

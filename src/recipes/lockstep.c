@@ -10,14 +10,27 @@ typedef struct Queue {
     int count;
 } Queue;
 
-static void fetch(Recipe *r, const Work *work, Value step)
+/* In parts, the last step is fetched again and again, since branches would each work out their own addresses.
+ */
+static void fetch_next_part(Recipe *r, Fetch *fetch)
 {
     Builder *b = r->b;
-    Value stage = ir_name(b, IR(b, OP_ACQUIRE, r->pipe), "next");
-    IR(b, OP_IF, IR(b, OP_LT, step, work->end_step));
-    fetch_operands(r, OP_COPY, stage, work, step);
-    IR0(b, OP_END);
-    IR(b, OP_COMMIT, r->pipe);
+    if (fetch->part == 0)
+        fetch->stage = ir_name(b, IR(b, OP_ACQUIRE, r->pipe), "next");
+    if (fetch->parts == 1)
+        IR(b, OP_IF, IR(b, OP_LT, fetch->step, fetch->work->end_step));
+    else if (fetch->part == 0)
+        fetch->step = IR(b, OP_MIN, fetch->step, ir_add_int(b, fetch->work->end_step, -1));
+    fetch_operands(r, fetch);
+    if (fetch->parts == 1)
+        IR0(b, OP_END);
+    if (++fetch->part == fetch->parts)
+        IR(b, OP_COMMIT, r->pipe);
+}
+
+static void fetch_whole(Recipe *r, const Work *work, Value step)
+{
+    fetch_next_part(r, &(Fetch){.copy = OP_COPY, .work = work, .step = step, .parts = 1});
 }
 
 static void load_fragments(Recipe *r, Queue *queue, Value stage, int first_k, Value accumulator)
@@ -68,21 +81,23 @@ static void sum_over_k(Recipe *r, const Sum *sum, const Work *work)
     int ahead = c->stages - 1, depth = piece_depth(r);
     b->note = "Fill all stages but one.";
     for (int i = 0; i < ahead; i++)
-        fetch(r, work, ir_add_int(b, work->first_step, i));
+        fetch_whole(r, work, ir_add_int(b, work->first_step, i));
     Queue carried = carried_fragments(r, sum->partial), queue = carried;
     b->note = "Multiply one stage while the others fill.";
     Value step = ir_name(b, IR(b, OP_FOR, work->first_step, work->end_step, ir_int(b, 1)), "k_step");
     if (ahead == 0)
-        fetch(r, work, step);
+        fetch_whole(r, work, step);
     Value stage = ir_name(b, IR(b, OP_WAIT, r->pipe), "stage");
+    Fetch fetch = {
+        .copy = OP_COPY, .work = work, .step = ir_add_int(b, step, ahead), .parts = r->schedule->fetch_parts};
     for (int piece = 0; piece < c->tile_k; piece += depth) {
         begin_piece(r, step, piece);
         for (int first_k = piece; first_k < piece + depth; first_k += r->schedule->step) {
             load_fragments(r, &queue, stage, first_k, sum->partial);
             if (queue.count == c->frag_depth)
                 multiply_oldest(r, &queue, sum->partial);
-            if (first_k == 0 && ahead > 0)
-                fetch(r, work, ir_add_int(b, step, ahead));
+            if (ahead > 0 && first_k % (c->tile_k / fetch.parts) == 0)
+                fetch_next_part(r, &fetch);
         }
         while (queue.count > carried.count)
             multiply_oldest(r, &queue, sum->partial);

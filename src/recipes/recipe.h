@@ -86,8 +86,15 @@ Value take_digit(Builder *b, Value *index, Value base);
 
 void declare_pipe(Recipe *r, bool tma);
 
-/* Copies one step of A and B into a stage, with OP_COPY or OP_MULTICAST. */
-void fetch_operands(Recipe *r, Op copy, Value stage, const Work *work, Value step);
+/* The copy of one step of A and B into a stage, or of one of several bands of their stored rows. */
+typedef struct Fetch {
+    Op copy; /* OP_COPY or OP_MULTICAST */
+    const Work *work;
+    Value stage, step;
+    int part, parts;
+} Fetch;
+
+void fetch_operands(Recipe *r, const Fetch *fetch);
 
 /* [tile_m, depth] of A or [depth, tile_n] of B. */
 Value stage_operand(Recipe *r, Value stage, Matrix matrix, int first_k, int depth);

@@ -7,6 +7,7 @@ enum {
     PROMOTION_DEPTH = 128,
     STAGE_BARRIER_BYTES = 16,
     LEAST_STAGES_BESIDE_INPUT = 3,
+    MOST_FETCH_PARTS = 8,
     LEAST_STREAMED_BYTES = 8 << 20
 };
 
@@ -296,6 +297,33 @@ static SharedTile operand_tile(const Resolver *r, Matrix matrix)
     return tile;
 }
 
+/* A burst of copies holds up the loads from shared memory that are queued behind it. */
+static void resolve_copies(const Resolver *r)
+{
+    const Product *product = r->product;
+    const tg_config *c = r->config;
+    Schedule *s = r->schedule;
+    bool spreads =
+        c->stages > 2 && !s->chunk && product->k >= 8 * (int64_t)c->stages * c->tile_k * c->split_k;
+    s->fetch_parts = power_of_two_factor(c->tile_k / s->step, MOST_FETCH_PARTS);
+    for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
+        const SharedTile *tile = &s->operands[matrix];
+        int size = type_bytes(product->dtype);
+        int bytes = s->copy_bytes[matrix] =
+            tile->transposed == product->transposed[matrix] ? product->align[matrix] : size;
+        s->copies_in_background[matrix] = bytes >= 4 && r->target->sm >= 80 && tile->type != TG_TF32 &&
+                                          product->stored_dtype == product->dtype;
+        int columns = tile->columns >> (matrix == MATRIX_B && product->gated);
+        int stored_rows = product->transposed[matrix] ? columns : tile->rows;
+        int copies = tile->rows * columns * size / bytes / s->threads;
+        spreads &= s->copies_in_background[matrix];
+        while (s->fetch_parts > 1 && (s->fetch_parts > copies || stored_rows % (8 * s->fetch_parts)))
+            s->fetch_parts /= 2;
+    }
+    if (!spreads)
+        s->fetch_parts = 1;
+}
+
 /* TMA moves strips as wide as a staging tile's swizzle, so all slices must be made of the same strips. */
 static int tma_slice(int extent, int size)
 {
@@ -448,5 +476,9 @@ bool schedule_resolve(const Request *request, const tg_config *config, Schedule 
     if (c->dependent_launch == TG_AUTO)
         c->dependent_launch = TG_OFF;
     resolve_exit(&r);
-    return resolve_stages(&r);
+    if (!resolve_stages(&r))
+        return false;
+    if (c->recipe != TG_RECIPE_WGMMA)
+        resolve_copies(&r);
+    return true;
 }

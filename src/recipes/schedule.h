@@ -42,6 +42,9 @@ typedef struct Schedule {
     int chunk;            /* K indices between two narrowings or promotions of the sum, or 0 */
     bool has_partial_sum; /* each chunk is summed from zero in registers of its own */
     SharedTile operands[2];
+    int copy_bytes[2]; /* that a thread moves at a time, where TMA does not */
+    bool copies_in_background[2];
+    int fetch_parts; /* of a step's copies, which take turns with the fragments' loads */
 
     Exit exit;
     int slice[2];     /* rows and columns of D that are finished at a time */

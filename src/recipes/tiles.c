@@ -164,27 +164,37 @@ Value stage_operand(Recipe *r, Value stage, Matrix matrix, int first_k, int dept
                               : stage_part(r, stage, matrix, first_k, 0, depth, r->config->tile_n);
 }
 
-static void copy_as_stored(Recipe *r, Op copy, Value to, Value from)
+/* `whole` is the tile's top, left, rows and columns in the stage, and `row` and `column` its place in the
+ * matrix. */
+static void fetch_part(Recipe *r, const Fetch *fetch, Matrix matrix, const int whole[4], Value row,
+                       Value column)
 {
-    bool turned = ir_type(r->b, from).transposed;
+    Builder *b = r->b;
+    bool turned = r->transposed[matrix];
+    int start[2] = {0}, sides[] = {whole[2], whole[3]};
+    sides[turned] /= fetch->parts;
+    start[turned] = fetch->part * sides[turned];
+    Value from =
+        matrix_tile(r, r->matrices[matrix], turned, fetch->work->matrix, row, column, whole[2], whole[3]);
+    if (fetch->parts > 1)
+        from = slice_at(r, from, start[0], start[1], sides[0], sides[1]);
+    Value to =
+        stage_part(r, fetch->stage, matrix, whole[0] + start[0], whole[1] + start[1], sides[0], sides[1]);
     to = oriented(r, to, turned);
-    IR(r->b, copy, to, oriented(r, from, turned));
+    IR(b, fetch->copy, to, oriented(r, from, turned));
 }
 
 /* The halves of a gated B lie side by side in a stage, so that one product gives both sums. */
-void fetch_operands(Recipe *r, Op copy, Value stage, const Work *work, Value step)
+void fetch_operands(Recipe *r, const Fetch *fetch)
 {
     Builder *b = r->b;
     const tg_config *c = r->config;
+    const Work *work = fetch->work;
     int width = r->schedule->width;
-    Value first_k = ir_name(b, ir_mul_int(b, step, c->tile_k), "first_k");
-    Value from = matrix_tile(r, r->matrices[MATRIX_A], r->transposed[MATRIX_A], work->matrix, work->row,
-                             first_k, c->tile_m, c->tile_k);
-    copy_as_stored(r, copy, stage_operand(r, stage, MATRIX_A, 0, c->tile_k), from);
+    Value first_k = ir_name(b, ir_mul_int(b, fetch->step, c->tile_k), "first_k");
+    fetch_part(r, fetch, MATRIX_A, (int[]){0, 0, c->tile_m, c->tile_k}, work->row, first_k);
     for (int half = 0; half <= r->product->gated; half++) {
         Value column = half ? IR(b, OP_ADD, work->column, r->width) : work->column;
-        from = matrix_tile(r, r->matrices[MATRIX_B], r->transposed[MATRIX_B], work->matrix, first_k, column,
-                           c->tile_k, width);
-        copy_as_stored(r, copy, stage_part(r, stage, MATRIX_B, 0, half * width, c->tile_k, width), from);
+        fetch_part(r, fetch, MATRIX_B, (int[]){0, half * width, c->tile_k, width}, first_k, column);
     }
 }

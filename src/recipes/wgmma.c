@@ -50,7 +50,8 @@ static void produce(Recipe *r, int warps, int registers)
     Work work = work_at(r, begin_tiles(r));
     Value step = ir_name(b, IR(b, OP_FOR, work.first_step, work.end_step, ir_int(b, 1)), "k_step");
     Value stage = ir_name(b, IR(b, OP_ACQUIRE, r->pipe), "stage");
-    fetch_operands(r, c->cluster_m * c->cluster_n > 1 ? OP_MULTICAST : OP_COPY, stage, &work, step);
+    Op copy = c->cluster_m * c->cluster_n > 1 ? OP_MULTICAST : OP_COPY;
+    fetch_operands(r, &(Fetch){.copy = copy, .work = &work, .stage = stage, .step = step, .parts = 1});
     IR(b, OP_COMMIT, r->pipe);
     IR0(b, OP_END);
     if (splits_in_cluster(r))

@@ -339,6 +339,28 @@ static void an_input_like_d_arrives_during_the_product(void **state)
     }
 }
 
+/* Only a long K has its copies spread over the step. */
+static void copies_in_parts_cover_each_stage(void **state)
+{
+    (void)state;
+    for (int variant = 0; variant < 16; variant++) {
+        bool simt = variant & 4;
+        Trial trial = trial_new(simt ? TG_F32 : TG_F16, 70, 136, simt ? 404 : 1544);
+        tg_problem *p = &trial.problem;
+        p->trans_a = variant & 1;
+        p->trans_b = variant >> 1 & 1;
+        p->pitch_a = p->trans_a ? 72 : TG_DENSE;
+        p->gated = variant >> 3;
+        p->n += 8 * p->gated;
+        p->epilogue = p->gated ? "acc0 - acc1" : NULL;
+        p->out_dtype = TG_F32;
+        trial_set_tile(&trial, simt ? TG_RECIPE_SIMT : TG_RECIPE_MMA, 64, 64, simt ? 16 : 64, 2, 1);
+        trial.config.stages = 3;
+        trial.config.split_k = 1;
+        assert_ok(trial_run(&trial));
+    }
+}
+
 int main(int argc, char **argv)
 {
     trials_begin(argc, argv);
@@ -360,6 +382,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_row_does_not_depend_on_the_rest_of_its_batch),
         cmocka_unit_test(split_sums_repeat_under_any_schedule),
         cmocka_unit_test(stream_k_takes_every_length_of_tail),
+        cmocka_unit_test(copies_in_parts_cover_each_stage),
         cmocka_unit_test(an_input_like_d_arrives_during_the_product),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -40,8 +40,14 @@ int copy_sharers(const Lowering *l, const Node *node)
     const Type *to = &tile_node(l, node->operands[0])->type;
     if (node->op != OP_MULTICAST || tile_node(l, to->root)->shared.padded)
         return 1;
-    int blocks = sharers_along(l, node, AXIS_ROW) * sharers_along(l, node, AXIS_COLUMN);
-    return stored_rows(to) % (8 * blocks) == 0 ? blocks : 1;
+    return sharers_along(l, node, AXIS_ROW) * sharers_along(l, node, AXIS_COLUMN);
+}
+
+/* Blocks that cannot cut a tile into equal bands of whole swizzle patterns take turns to fetch all of it. */
+static int count_bands(const Lowering *l, const Node *node)
+{
+    int sharers = copy_sharers(l, node);
+    return stored_rows(&tile_node(l, ends_of(l, node).shared)->type) % (8 * sharers) ? 1 : sharers;
 }
 
 static void check_tensor(const Lowering *l, const Type *shared, const Type *global, bool stores)
@@ -72,7 +78,7 @@ static Slot box_of(const Lowering *l, const Node *node)
     check_tensor(l, shared, global, ends.stores);
     const SharedPlace *place = &l->lowered[shared->root].place;
     const char *name = tile_node(l, shared->root)->name;
-    int size = type_bytes(shared->element), rows = stored_rows(shared) / copy_sharers(l, node);
+    int size = type_bytes(shared->element), rows = stored_rows(shared) / count_bands(l, node);
     int columns = shared->shape[view_contiguous_axis(shared)], box_columns = place->pitch / size;
     if (columns % box_columns || box_columns > MAX_BOX || place->pitch % CHUNK_BYTES)
         ir_fail(
@@ -150,7 +156,8 @@ void copy_by_tma(Lowering *l, const Node *node)
     check_origins(l, &shared, &global, box.box_columns);
     Axis along = view_contiguous_axis(&shared.type), across = axis_other(along);
     int rank = tile_node(l, global.type.root)->operand_count, sharers = copy_sharers(l, node);
-    int rows = shared.type.shape[across] / sharers, columns = shared.type.shape[along];
+    int bands = count_bands(l, node), rows = shared.type.shape[across] / bands,
+        columns = shared.type.shape[along];
     Value map = parameter(l, box), mask = 0, policy = 0, coordinates[TG_MAX_RANK];
     Address barrier = {0};
     for (Axis axis = AXIS_ROW; ends.stores && axis <= AXIS_COLUMN; axis++) {
@@ -163,8 +170,12 @@ void copy_by_tma(Lowering *l, const Node *node)
 
     begin_leader(l);
     Offset position[2] = {{ir_int(b, 0), 0}, {ir_int(b, 0), 0}};
-    if (sharers > 1)
+    if (bands > 1)
         position[across].dynamic = ir_mul_int(b, share_of(l, node, &mask), rows);
+    else if (sharers > 1)
+        IR(b, OP_IF,
+           IR(b, OP_EQ, divide(l, OP_REM, l->lowered[shared.type.stage].stage_index, sharers),
+              share_of(l, node, &mask)));
     for (int axis = 0; axis < rank - 2; axis++)
         coordinates[rank - 1 - axis] = leading_coordinate(l, &global, axis);
     if (!ends.stores) {
@@ -172,7 +183,7 @@ void copy_by_tma(Lowering *l, const Node *node)
         if (tile_node(l, global.type.root)->tensor.streamed)
             policy = emit_value(l, INS_EVICT_FIRST, TG_I64);
         barrier = full_barrier(l, pipe, l->lowered[shared.type.stage].stage_index);
-        l->lowered[pipe].pipe.expected_bytes += sharers * rows * columns * type_bytes(shared.type.element);
+        l->lowered[pipe].pipe.expected_bytes += bands * rows * columns * type_bytes(shared.type.element);
     }
     for (int column = 0; column < columns; column += box.box_columns)
         for (int row = 0; row < rows; row += box.box_rows) {
@@ -196,6 +207,8 @@ void copy_by_tma(Lowering *l, const Node *node)
             else
                 emit(l, INS_TMA_LOAD, rank, place, map, at, barrier);
         }
+    if (bands < sharers)
+        IR0(b, OP_END);
     if (ends.stores)
         emit(l, INS_TMA_COMMIT);
     l->team.stores_by_tma |= ends.stores;

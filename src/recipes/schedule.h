@@ -34,7 +34,8 @@ typedef struct SharedTile {
 typedef struct Schedule {
     tg_config config; /* with nothing left to choose */
     bool swapped, ping_pong;
-    bool repacks[2]; /* A, B: into the workspace, with K along aligned rows */
+    bool repacks[2];         /* A, B: into the workspace, with K along aligned rows */
+    bool first_in_registers; /* threads load wgmma's first operand, which spares it a repack */
     Reduction reduction;
     int wave;             /* clusters that share the last wave */
     int width;            /* of a tile of D: half of tile_n in a gated product */

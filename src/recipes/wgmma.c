@@ -67,6 +67,8 @@ static void multiply(Recipe *r, Value accumulator, Value stage, int first_k, Val
     for (int i = 0; i < 2; i++)
         operands[1 + i] =
             oriented(r, stage_operand(r, stage, (Matrix)(i ^ swapped), first_k, piece_depth(r)), swapped);
+    if (r->schedule->first_in_registers)
+        operands[1] = ir_name(r->b, IR(r->b, OP_LOAD_A, operands[1], accumulator), "fragments");
     ir_op(r->b, OP_MMA_ASYNC, adds ? 4 : 3, operands);
 }
 
@@ -81,7 +83,7 @@ static void sum_over_k(Recipe *r, const Sum *sum, const Work *work)
 {
     Builder *b = r->b;
     const Schedule *s = r->schedule;
-    bool overlaps = s->chunk == 0 && r->config->stages > 1;
+    bool overlaps = s->chunk == 0 && r->config->stages > 1 && !s->first_in_registers;
     int tile_k = r->config->tile_k, depth = piece_depth(r);
     Value step = ir_name(b, IR(b, OP_FOR, work->first_step, work->end_step, ir_int(b, 1)), "k_step");
     Value stage = ir_name(b, IR(b, OP_WAIT, r->pipe), "stage");

@@ -61,7 +61,9 @@ static void check_spans(Arena *arena, void *context)
         /* A tuning file stores the config alone. */
         Case again = *c;
         again.request.config = strategy->config;
-        assert_string_equal(choose(arena, &again).strategies[0].summary, strategy->summary);
+        again.problem.m = m;
+        Choice stored = choose(arena, &again);
+        assert_string_equal(stored.strategies[stored.strategy_count - 1].summary, strategy->summary);
     }
 }
 

@@ -7,7 +7,7 @@
 #include "mutations.h"
 #include "runtime/sim/ptx.h"
 
-enum { M = 192, N = 128, K = 640, SEEDS = 3 };
+enum { M = 192, N = 128, K = 640, SEEDS = 3, MOST_WORDS = 5 };
 
 static _Alignas(16) uint16_t a[M * K], b[K * N];
 static _Alignas(16) float d[M * N], expected[M * N];
@@ -77,11 +77,11 @@ static tg_status multiply(tg_config config, uint64_t seed, char **ptx)
 static const struct {
     const char *opcode;
     bool vital;
-    const char *words[4];
+    const char *words[MOST_WORDS];
 } statements[] = {
     {"mbarrier.try_wait",
      true,
-     {"race at", "nothing has written", "too many arrivals", "expect_tx must count"}},
+     {"race at", "nothing has written", "too many arrivals", "expect_tx must count", "the block exits while"}},
     {"mbarrier.arrive.expect_tx", true, {"deadlock"}},
     {"mbarrier.arrive.shared", false, {"deadlock"}},
     {"wgmma.fence", true, {"missing wgmma.fence"}},
@@ -105,9 +105,9 @@ static const struct {
     {"griddepcontrol.wait", true, {"before griddepcontrol.wait"}},
 };
 
-static bool says_one_of(const char *report, const char *const words[4])
+static bool says_one_of(const char *report, const char *const words[MOST_WORDS])
 {
-    for (int i = 0; i < 4 && words[i]; i++)
+    for (int i = 0; i < MOST_WORDS && words[i]; i++)
         if (strstr(report, words[i]))
             return strstr(report, "PTX line ");
     return false;

@@ -90,6 +90,14 @@ def _device_for_host_tensors(device: Device) -> int | Simulator:
     raise InputError(f"device is {device!r}; use 'auto', 'sim', a Simulator or a GPU's number")
 
 
+def place_without_copies(home: int) -> _native._Place | None:
+    """Where tensors on `home` are used as they lie, with the automatic device. None if they are copied."""
+    if home != HOST:
+        return home
+    device = _automatic_device()
+    return device._handle if isinstance(device, Simulator) else None
+
+
 def run(
     launch: Launch,
     operands: Sequence[Operand],

@@ -28,18 +28,22 @@ Options: TypeAlias = tuple[object, ...]
 
 
 class _Options(NamedTuple):
-    dtype: object
-    out_dtype: object
-    epilogue: str | None
-    gated: bool
-    fast_accum: bool
-    batch_invariant: bool
-    trunc_bits: int | None
-    chunk: int | None
-    acc_bits: int | None
-    dl16: bool
-    accumulate_then_truncate: bool
-    config: Config | None
+    dtype: object = None
+    out_dtype: object = None
+    epilogue: str | None = None
+    gated: bool = False
+    fast_accum: bool = False
+    batch_invariant: bool = False
+    trunc_bits: int | None = None
+    chunk: int | None = None
+    acc_bits: int | None = None
+    dl16: bool = False
+    accumulate_then_truncate: bool = False
+    config: Config | None = None
+
+
+def plain_options(dtype: object, epilogue: str | None) -> Options:
+    return _Options(dtype=dtype, epilogue=epilogue)
 
 
 class Plan(NamedTuple):

@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+import functools
+from collections.abc import Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
+from torch._C import (
+    _are_functorch_transforms_active,
+    _is_any_autocast_enabled,
+    _is_torch_function_mode_enabled,
+    _len_torch_dispatch_stack,
+)
+from torch.autograd import forward_ad, profiler
+from torch.compiler import is_compiling
 
-from . import _matmul
+from . import _devices, _matmul, _native, _plan
+from ._tensors import HOST, Layout, type_name
 
 __all__ = ["Linear", "fused_matmul", "linear", "matmul", "replace_linears"]
 
@@ -30,6 +41,11 @@ _WIDER_OUTPUT = {
     torch.float8_e4m3fn: torch.bfloat16,
     torch.float8_e5m2: torch.bfloat16,
 }
+_ADD_BIAS = "acc + bias"
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_is_tracing = getattr(torch._C, "_is_tracing", lambda: False)  # TorchScript is being removed
+# What Inductor's own code allocates with. It skips the dispatcher too.
+_empty_on_current_gpu = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
 
 
 def _precision(a: Tensor) -> str | None:
@@ -46,14 +62,84 @@ def _precision(a: Tensor) -> str | None:
     return "tf32" if allowed else None
 
 
+# The product; the result's shape, strides, type and GPU; and the place. A plain tuple unpacks fastest.
+_Prepared: TypeAlias = tuple[
+    "_native._Product", Sequence[int], Sequence[int], torch.dtype, int, "_native._Place"
+]
+
+
+@functools.lru_cache(maxsize=4096)
+def _prepare(is_linear: bool, precision: str | None, *facts: Any) -> _Prepared | None:
+    """None unless the product is one launch on the tensors as they lie. Each tensor has five facts.
+
+    No kernel is kept here: the library picks it at each call, by the addresses' alignment and the tuning.
+    """
+    layouts: list[Layout] = []
+    try:
+        for first in range(0, len(facts), 5):
+            dtype, shape, strides, device, negated = facts[first : first + 5]
+            if negated or device.type not in ("cuda", "cpu"):
+                return None
+            home = device.index if device.type == "cuda" else HOST
+            layouts.append((type_name(dtype), shape, strides, home))
+        a, b, *bias = layouts
+        if is_linear:
+            if len(b[1]) != 2:
+                return None
+            b = (b[0], b[1][::-1], b[2][::-1], b[3])
+        options = _plan.plain_options(precision, _ADD_BIAS if bias else None)
+        product, out, offsets = _plan.plan((a, b, None, None, *bias), ("bias",) if bias else (), options)
+    except (_native.InputError, _plan.NeedsDenseCopy):
+        return None
+    place = _devices.place_without_copies(out[3])
+    if offsets or place is None:
+        return None
+    return product, out[1], out[2], _WIDER_OUTPUT.get(facts[0], facts[0]), out[3], place
+
+
+def _run_prepared(a: Tensor, b: Tensor, bias: Tensor | None, is_linear: bool) -> Tensor | None:
+    """One look-up, one allocation and one launch. None leaves the call, and its errors, to tilegen.matmul."""
+    try:
+        addresses: list[Any] = [a.data_ptr(), b.data_ptr(), 0, 0]
+        dtype = a.dtype
+        facts: tuple[Any, ...] = (
+            is_linear, _precision(a) if dtype is torch.float32 else None,
+            dtype, a.shape, a.stride(), a.device, a.is_neg(),
+            b.dtype, b.shape, b.stride(), b.device, b.is_neg(),
+        )  # fmt: skip
+        if bias is not None:
+            addresses.append(bias.data_ptr())
+            facts += (bias.dtype, bias.shape, bias.stride(), bias.device, bias.is_neg())
+    except RuntimeError:  # sparse, nested and wrapped tensors have no address or no shape
+        return None
+    if addresses.count(0) > 2:  # empty and meta tensors, and the zeros that autograd does not store
+        return None
+    prepared = _prepare(*facts)
+    if prepared is None:
+        return None
+    product, shape, strides, dtype, gpu, place = prepared
+    if gpu != HOST and _empty_on_current_gpu and gpu == torch._C._cuda_getDevice():
+        result = _empty_on_current_gpu(shape, strides, dtype)
+    else:
+        result = a.new_empty_strided(shape, strides, dtype=dtype)
+    addresses[3] = result.data_ptr()
+    stream = 0 if gpu == HOST else torch._C._cuda_getCurrentRawStream(gpu)
+    _native.multiply(product, 1.0, 0.0, addresses, place, stream)
+    return result
+
+
 def _run_matmul(a: Tensor, b: Tensor) -> Tensor:
+    if (result := _run_prepared(a, b, None, False)) is not None:
+        return result
     return _matmul.matmul(a, b, dtype=_precision(a))
 
 
 def _run_linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if (result := _run_prepared(input, weight, bias, True)) is not None:
+        return result
     if bias is None:
         return _matmul.matmul(input, weight.t(), dtype=_precision(input))
-    return _matmul.matmul(input, weight.t(), dtype=_precision(input), epilogue="acc + bias", bias=bias)
+    return _matmul.matmul(input, weight.t(), dtype=_precision(input), epilogue=_ADD_BIAS, bias=bias)
 
 
 def _run_fused_matmul(
@@ -151,16 +237,56 @@ def _autocast(tensor: Tensor) -> Tensor:
     return tensor
 
 
+class _Product(torch.autograd.Function):
+    """Gives the operators' gradients to a result that was made without them."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor, bias: Tensor | None, made: tuple[Tensor, bool]) -> Tensor:
+        result, ctx.is_linear = made  # in a tuple, or autograd would take it for an input
+        _save_operands(ctx, (a, b, bias), result)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        if ctx.is_linear:
+            return *_linear_backward(ctx, grad), None
+        return *_matmul_backward(ctx, grad), None, None
+
+
+def _multiply(a: Tensor, b: Tensor, bias: Tensor | None, is_linear: bool) -> Tensor:
+    """The dispatcher costs more than the launch, so it is skipped where nothing could tell."""
+    observed = (
+        is_compiling()  # first, so that the compiler does not trace the rest
+        or type(a) not in _PLAIN_TYPES
+        or type(b) not in _PLAIN_TYPES
+        or (bias is not None and type(bias) not in _PLAIN_TYPES)
+        or _is_torch_function_mode_enabled()
+        or _len_torch_dispatch_stack()
+        or _are_functorch_transforms_active()
+        or _is_tracing()
+        or forward_ad._current_level >= 0
+        or profiler._is_profiler_enabled
+    )
+    if observed or _is_any_autocast_enabled():
+        a, b = _autocast(a), _autocast(b)
+    result = None if observed else _run_prepared(a, b, bias, is_linear)
+    if result is None:
+        return _linear_op(a, b, bias) if is_linear else _matmul_op(a, b)
+    if torch.is_grad_enabled() and (
+        a.requires_grad or b.requires_grad or (bias is not None and bias.requires_grad)
+    ):
+        return _Product.apply(a, b, bias, (result, is_linear))
+    return result
+
+
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """torch.matmul."""
-    result: Tensor = _matmul_op(_autocast(a), _autocast(b))
-    return result
+    return _multiply(a, b, None, False)
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """torch.nn.functional.linear, with the bias added in the product's kernel."""
-    result: Tensor = _linear_op(_autocast(input), _autocast(weight), bias)
-    return result
+    return _multiply(input, weight, bias, True)
 
 
 def fused_matmul(

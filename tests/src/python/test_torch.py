@@ -1,10 +1,18 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+import tilegen
+
 torch = pytest.importorskip("torch")
+from torch.autograd import forward_ad  # noqa: E402
+from torch.nn.functional import linear  # noqa: E402
+from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
+from torch.utils.checkpoint import checkpoint  # noqa: E402
+
 import tilegen.torch as tt  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::tilegen.SimulatorWarning")
@@ -102,3 +110,146 @@ def test_the_distributed_example():
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     assert "2 ranks" in done.stdout
+
+
+# ---- Calls that skip the dispatcher ----
+
+
+def refuse(*args, **kwargs):
+    raise AssertionError("the call took the long way")
+
+
+def assert_same(got, wanted):
+    assert_close(got, wanted, rtol=0, atol=0)
+
+
+def test_plain_calls_skip_the_dispatcher(make, torch_device, monkeypatch):
+    if torch_device == "cpu" and torch.cuda.is_available():
+        pytest.skip("host tensors are copied to the GPU")
+    x, weight, bias = make(2, 5, 8), torch.nn.Parameter(make(6, 8)), make(6)
+    monkeypatch.setattr(tt._matmul, "matmul", refuse)
+    assert_same(torch.ops.tilegen.linear(x, weight, bias), linear(x, weight, bias))
+    monkeypatch.setattr(tt, "_linear_op", refuse)
+    monkeypatch.setattr(tt, "_matmul_op", refuse)
+    for mode in (torch.enable_grad, torch.no_grad, torch.inference_mode):
+        with mode():
+            ours, theirs = tt.linear(x, weight, bias), linear(x, weight, bias)
+            assert_same([ours, tt.matmul(x, weight.t())], [theirs, x @ weight.t()])
+            assert ours.requires_grad == theirs.requires_grad
+    with torch.autocast(torch_device, torch.bfloat16):
+        assert_same(tt.linear(x, weight, bias), linear(x, weight, bias))
+
+
+def test_equal_shapes_do_not_share_a_product(make):
+    def variants():
+        yield from (make(8, 8), make(8, 8).t(), make(8, 16)[:, 8:], make(8, 16)[:, ::2])
+        yield from (make(65)[1:].view(8, 8), make(8).expand(8, 8), make(8, 8)._neg_view())
+        yield torch._efficientzerotensor((8, 8), device=make(1).device)
+
+    plain = make(8, 8)
+    for odd in [*variants(), *variants()]:
+        for a, b in ((odd, plain), (plain, odd)):
+            assert_same(tt.matmul(a, b), a.clone() @ b.clone())
+            assert_same(tt.linear(a, b), linear(a.clone(), b.clone()))
+        assert_same(tt.linear(plain, plain, odd), linear(plain, plain) + odd)
+    for dtype in (torch.float16, torch.bfloat16, torch.float64):
+        assert_same(tt.matmul(plain.to(dtype), plain.to(dtype)), (plain @ plain).to(dtype))
+        assert_same(tt.linear(plain, plain, plain[0].to(dtype)), linear(plain, plain, plain[0]))
+    assert_same(tt.matmul(plain.char(), plain.char()), (plain @ plain).int())
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [[(2, 1, 5, 8), (3, 8, 6)], [(0, 8), (8, 6)], [(5, 0), (0, 6)], [(8,), (8,)], [(1, 8), (8, 1)]],
+)
+def test_unusual_shapes(shapes, make):
+    a, b = (make(*shape) for shape in shapes)
+    assert_same(tt.matmul(a, b), a @ b)
+    if b.ndim < 3:
+        assert_same(tt.linear(a, b.t()), a @ b)
+    assert tt.matmul(a.to("meta"), b.to("meta")).shape == (a @ b).shape
+
+
+def test_errors_are_the_operators(make):
+    a = make(8, 8)
+    for b in (make(4, 4), a.half(), a.bool(), a.to_sparse(), make(2, 8, 8), make()):
+        with pytest.raises((RuntimeError, tilegen.InputError)) as wanted:
+            torch.ops.tilegen.linear.default(a, b, None)
+        with pytest.raises(wanted.type, match=re.escape(str(wanted.value))):
+            tt.linear(a, b)
+
+
+@pytest.mark.parametrize("wanted", [(0,), (1,), (2,), (0, 1, 2)])
+def test_first_and_second_gradients_of_linear(wanted, make):
+    inputs = [make(*shape, grad=i in wanted) for i, shape in enumerate([(2, 5, 8), (6, 8), (6,)])]
+    leaves = [inputs[i] for i in wanted]
+
+    def gradients(function):
+        first = torch.autograd.grad(function(*inputs).relu_().square().sum(), leaves, create_graph=True)
+        return first, torch.autograd.grad(sum(grad.sum() for grad in first), leaves)
+
+    assert_same(gradients(tt.linear), gradients(linear))
+    assert_same(gradients(lambda *x: checkpoint(tt.linear, *x, use_reentrant=False)), gradients(linear))
+
+
+def test_a_changed_operand_is_noticed_by_backward(make):
+    x, weight = make(5, 8), make(6, 8, grad=True)
+    y = tt.linear(x, weight)
+    x.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+@pytest.mark.filterwarnings("ignore:.*(jit|batching rule)")
+def test_observers_see_the_operator(make, monkeypatch):
+    class FunctionMode(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            return function(*args, **kwargs or {})
+
+    class DispatchMode(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            return function(*args, **kwargs or {})
+
+    class Subclass(torch.Tensor):
+        pass
+
+    inputs, calls, operator = [make(5, 8), make(6, 8), make(6)], [], tt._linear_op
+    wanted = linear(*inputs)
+    monkeypatch.setattr(tt, "_linear_op", lambda *args: calls.append(args) or operator(*args))
+
+    def check(result):
+        assert calls
+        calls.clear()
+        assert_same(result.as_subclass(torch.Tensor), wanted)
+
+    for observer in (FunctionMode, DispatchMode, torch.autograd.profiler.profile, forward_ad.dual_level):
+        with observer():
+            result = tt.linear(*inputs)
+        check(result)
+    for index in range(3):
+        check(tt.linear(*(x.as_subclass(Subclass) if i == index else x for i, x in enumerate(inputs))))
+    check(torch.vmap(tt.linear, (0, None, None))(*inputs))
+    if hasattr(torch.jit, "trace"):
+        check(torch.jit.trace(tt.linear, tuple(map(torch.zeros_like, inputs)), check_trace=False)(*inputs))
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_the_tf32_switch_is_read_at_each_call():
+    a, identity = torch.full((64, 64), 1 + 2**-20, device="cuda"), torch.eye(64, device="cuda")
+    try:
+        for precision, wanted in [("highest", a), ("high", a.round()), ("highest", a)]:
+            torch.set_float32_matmul_precision(precision)
+            assert_same(tt.matmul(a, identity), wanted)
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="fewer than two GPUs")
+def test_each_gpu_has_its_own_product():
+    a = torch.randint(-3, 4, (64, 64)).float()
+    for gpu in (0, 1, 0):
+        assert_same(tt.matmul(a.cuda(gpu), a.cuda(gpu)), (a @ a).cuda(gpu))
+    with pytest.raises(tilegen.InputError, match="different devices"):
+        tt.matmul(a.cuda(0), a.cuda(1))

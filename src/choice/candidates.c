@@ -11,6 +11,8 @@ typedef struct Dimension {
 
 typedef struct Search {
     const Request *request;
+    int64_t max_m;
+    bool tries_oversized; /* tiles, which only some types and given fields force */
     CandidateVisitor visit;
     void *context;
     const Dimension *dimensions;
@@ -20,25 +22,28 @@ typedef struct Search {
     int64_t nearest_bytes;
 } Search;
 
+static bool is_oversized(int side, int64_t extent)
+{
+    return side > 64 && side >= extent + 64;
+}
+
 /* Legal, but never the best: left out unless the user's own fields force it. */
 static bool is_pointless(const Search *search)
 {
     const tg_config *c = &search->config, *given = &search->request->config;
-    int cluster = c->cluster_m * c->cluster_n;
+    const Product *product = &search->request->product;
+    if (!search->tries_oversized && ((!given->tile_m && is_oversized(c->tile_m, search->max_m)) ||
+                                     (!given->tile_n && is_oversized(c->tile_n, product->n))))
+        return true;
     if (!given->split_k && c->split_k > 1 &&
-        (cluster > 1 || c->ping_pong == TG_ON ||
-         search->request->product.k < 4 * (int64_t)c->split_k * c->tile_k))
+        (c->cluster_m * c->cluster_n > 1 || c->ping_pong == TG_ON ||
+         product->k < 4 * (int64_t)c->split_k * c->tile_k))
         return true;
     if (!given->stream_k && c->stream_k == TG_ON &&
         (c->swap == TG_ON || c->ping_pong == TG_ON || c->split_k > 1 || given->split_k ||
-         search->request->product.k < 32 * (int64_t)c->tile_k))
+         product->k < 32 * (int64_t)c->tile_k))
         return true;
-    if (cluster > 2 && !(given->cluster_m && given->cluster_n) && given->cluster_m < 3 &&
-        given->cluster_n < 3)
-        return true;
-    if (c->recipe != TG_RECIPE_WGMMA || given->tile_m || given->tile_n)
-        return false;
-    return c->swap == TG_ON && c->tile_m > 128 && !given->swap;
+    return false;
 }
 
 static void try_config(Search *search)
@@ -111,8 +116,8 @@ static void try_wgmma(Search *search)
             {swap == TG_ON ? FIELD(tile_m) : FIELD(tile_n),
              {256, 224, 208, 192, 176, 160, 144, 128, 112, 96, 80, 64, 48, 32, 16, 8}},
             tile_depths(&search->request->product, 32),
-            {FIELD(cluster_m), {1, 2}},
-            {FIELD(cluster_n), {1, 2}},
+            {FIELD(cluster_m), {1}},
+            {FIELD(cluster_n), {1}},
             {FIELD(split_k), {1, 2, 4, 8, 32}},
         };
         try_dimensions(search, TG_RECIPE_WGMMA, dimensions, COUNT_OF(dimensions));
@@ -176,13 +181,21 @@ static void try_automatic_recipes(Search *search)
     try_recipe(search, TG_RECIPE_MMA);
 }
 
-void visit_candidates(Arena *arena, const Request *request, CandidateVisitor visit, void *context)
+static void try_recipes(Search *search)
 {
-    Search search = {.request = request, .visit = visit, .context = context};
-    if (request->config.recipe)
-        try_recipe(&search, request->config.recipe);
+    if (search->request->config.recipe)
+        try_recipe(search, search->request->config.recipe);
     else
-        try_automatic_recipes(&search);
+        try_automatic_recipes(search);
+}
+
+void visit_candidates(Arena *arena, const Request *request, int64_t max_m, CandidateVisitor visit, void *context)
+{
+    Search search = {.request = request, .max_m = max_m, .visit = visit, .context = context};
+    try_recipes(&search);
+    search.tries_oversized = !search.found;
+    if (search.tries_oversized)
+        try_recipes(&search);
     if (search.found)
         return;
     Schedule schedule;

@@ -9,6 +9,7 @@ enum {
     MOST_SPANS = 12,
     MOST_PARTIAL_BYTES = 64 << 20,
     REASONS_SHOWN = 4,
+    SEEDS = 12,
     MOST_TUNING_CANDIDATES = 96
 };
 
@@ -47,24 +48,65 @@ static bool wastes_workspace(const Request *request, const Schedule *schedule, i
            bytes > MOST_PARTIAL_BYTES;
 }
 
-static void rank_schedule(void *context, const Schedule *schedule)
+/* Returns the schedule's time. */
+static double rank(const Request *request, Ranking *ranking, const Schedule *schedule)
+{
+    if (wastes_workspace(request, schedule, ranking->m))
+        return INFINITY;
+    Estimate estimate = estimate_cost(request, schedule, ranking->m);
+    int place = ranking->count;
+    while (place > 0 && estimate.microseconds < ranking->best[place - 1].estimate.microseconds)
+        place--;
+    if (place == ranking->capacity)
+        return estimate.microseconds;
+    for (int i = 0; i < place; i++)
+        if (memcmp(&ranking->best[i].schedule.config, &schedule->config, sizeof(tg_config)) == 0)
+            return estimate.microseconds;
+    ranking->count = min_int(ranking->count + 1, ranking->capacity);
+    memmove(&ranking->best[place + 1], &ranking->best[place],
+            (size_t)(ranking->count - 1 - place) * sizeof(Scored));
+    ranking->best[place] = (Scored){*schedule, estimate, ranking->m};
+    return estimate.microseconds;
+}
+
+static void rank_for_each_m(void *context, const Schedule *schedule)
 {
     Chooser *chooser = context;
-    for (Ranking *ranking = chooser->rankings; ranking < chooser->rankings + chooser->ranking_count;
-         ranking++) {
-        if (wastes_workspace(chooser->request, schedule, ranking->m))
-            continue;
-        Estimate estimate = estimate_cost(chooser->request, schedule, ranking->m);
-        int place = ranking->count;
-        while (place > 0 && estimate.microseconds < ranking->best[place - 1].estimate.microseconds)
-            place--;
-        if (place == ranking->capacity)
-            continue;
-        ranking->count = min_int(ranking->count + 1, ranking->capacity);
-        memmove(&ranking->best[place + 1], &ranking->best[place],
-                (size_t)(ranking->count - 1 - place) * sizeof(Scored));
-        ranking->best[place] = (Scored){*schedule, estimate, ranking->m};
+    for (int i = 0; i < chooser->ranking_count; i++)
+        rank(chooser->request, &chooser->rankings[i], schedule);
+}
+
+/* A walk from neighbour to best neighbour, for as long as that is faster. */
+typedef struct Descent {
+    const Request *request;
+    Ranking *ranking;
+    tg_config config;
+    double microseconds;
+} Descent;
+
+static void rank_neighbour(void *context, const Schedule *schedule)
+{
+    Descent *descent = context;
+    double microseconds = rank(descent->request, descent->ranking, schedule);
+    if (microseconds < descent->microseconds) {
+        descent->microseconds = microseconds;
+        descent->config = schedule->config;
     }
+}
+
+static void refine(const Request *request, Ranking *ranking)
+{
+    Descent descents[SEEDS];
+    int count = min_int(ranking->count, SEEDS);
+    for (int i = 0; i < count; i++)
+        descents[i] = (Descent){request, ranking, ranking->best[i].schedule.config,
+                                ranking->best[i].estimate.microseconds};
+    for (Descent *descent = descents; descent < descents + count; descent++)
+        for (double before = INFINITY; descent->microseconds < before;) {
+            tg_config centre = descent->config;
+            before = descent->microseconds;
+            visit_neighbours(request, &centre, rank_neighbour, descent);
+        }
 }
 
 static void add_ranking(Arena *arena, Chooser *chooser, int64_t m, int capacity)
@@ -76,7 +118,10 @@ static void add_ranking(Arena *arena, Chooser *chooser, int64_t m, int capacity)
 static void rank_candidates(Arena *arena, void *context)
 {
     Chooser *chooser = context;
-    visit_candidates(arena, chooser->request, rank_schedule, chooser);
+    int64_t max_m = chooser->rankings[chooser->ranking_count - 1].m;
+    visit_candidates(arena, chooser->request, max_m, rank_for_each_m, chooser);
+    for (int i = 0; i < chooser->ranking_count; i++)
+        refine(chooser->request, &chooser->rankings[i]);
 }
 
 /* Without a workspace, a config that needs one gives way to the automatic choice. */
@@ -176,7 +221,7 @@ static void explain_obstacles(Text *text, const Request *request, const Schedule
 static const char *explain(Arena *arena, const Request *request, const Ranking *ranking)
 {
     Text text = text_new(arena);
-    for (int i = 0; i < ranking->count; i++) {
+    for (int i = 0; i < min_int(ranking->count, REASONS_SHOWN); i++) {
         const Estimate *estimate = &ranking->best[i].estimate;
         long long tenths = (long long)(estimate->microseconds < 1e15 ? estimate->microseconds * 10 : 1e16);
         long long hundredths = (long long)(estimate->waves < 1e15 ? estimate->waves * 100 : 1e17);
@@ -263,8 +308,8 @@ Choice strategy_choose(Arena *arena, const Request *request, int64_t min_m, int6
     Chooser chooser = {.request = request};
     for (int i = 0; i < COUNT_OF(span_ends); i++)
         if (span_ends[i] >= min_m && span_ends[i] < max_m)
-            add_ranking(arena, &chooser, span_ends[i], 1);
-    add_ranking(arena, &chooser, max_m, REASONS_SHOWN);
+            add_ranking(arena, &chooser, span_ends[i], SEEDS);
+    add_ranking(arena, &chooser, max_m, SEEDS);
     rank_or_overrule(arena, &chooser);
 
     Choice choice = {.strategies = ARENA_NEW(arena, Strategy, MOST_SPANS),

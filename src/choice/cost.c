@@ -1,15 +1,5 @@
-/* All times are in cycles of one SM, and all rates are for one SM in one cycle. */
-#include "choice/cost.h"
-
-#include <math.h>
-
-typedef struct Rates {
-    int sm;
-    double megahertz;
-    double tensor_flops; /* of mma.sync on 16-bit types; it scales with the inverse of the element size */
-    double f64_tensor_flops, f32_flops, f64_flops;
-    double dram_bytes; /* the card's bandwidth over its SMs */
-} Rates;
+/* A product's time: the longest of what its busiest SM, the DRAM and the card's power limit allow. */
+#include "choice/model.h"
 
 /* Rough nominal rates of the T4, A100, RTX 3090, RTX 4090, H100, B200 and RTX 5090. Only their ratios matter.
  */
@@ -20,26 +10,49 @@ static const Rates rates_by_sm[] = {
     {120, 2400, 512, 4, 256, 4, 4},
 };
 
-static const double WGMMA_FLOPS = 4096;
-static const double SATURATION_CYCLES = 250;
-static const double SHARED_BYTES = 128, L2_BYTES = 56, STORE_BYTES = 32;
-static const double MEMORY_LATENCY = 1200, LAUNCH = 2500, CLUSTER_BARRIER = 500, BLOCK_BARRIER = 40;
-
-/* Moving data costs power, and so clock speed, even where it is hidden: multicast gains about 3% that way. */
-static const double TRAFFIC_WEIGHT = 0.1;
-
-/* Blocks that are at different depths of K share less in L2. */
-static const double STREAM_SLOWDOWN = 1.1;
-
-typedef struct Model {
-    const Request *request;
-    const Product *product;
-    const Schedule *s;
-    const tg_config *c;
-    const Rates *rates;
-    double m, size;
-    bool wgmma;
-} Model;
+/* Fitted to timings on an H100, as docs/choice.md describes. */
+static const double LAUNCH = 308;
+static const double LAUNCH_WGMMA = 105;
+static const double LAUNCH_WARP = 31.5;
+static const double LAUNCH_STAGE = 2.82;
+static const double LAUNCH_BLOCK = 0.835;
+static const double LAUNCH_CLUSTER = 454;
+static const double LAUNCH_CLUSTER_BLOCK = 27;
+static const double FIRST_LOAD = 1570;
+static const double NEW_BLOCK = 2220;
+static const double NEXT_TILE = 205;
+static const double L2_BYTES = 123;
+static const double L2_CLASH = 0.373;
+static const double FEED_CLASH = 0.256;
+static const double LATENCY_CLASH = 0.0549;
+static const double EPILOGUE_CLASH = 0.0443;
+static const double PING_PONG_HIDING = 0.00726;
+static const double MULTICAST_COUPLING = 0.000191;
+static const double STREAM_SLOWDOWN = 1.79;
+static const double STREAM_START = 2220;
+static const double STREAM_SUM_BYTES = 10.6;
+static const double FINISH_START = 1940;
+static const double FINISH_PART = 26.3;
+static const double FINISH_BYTE = 1.45;
+static const double REPACK_START = 2120;
+static const double REPACK_BYTE = 1.09;
+static const double REPACK_TURNING = 0.122;
+static const double L2_CAPACITY = 8.06e+06;
+static const double DRAM_READ = 0.883;
+static const double DRAM_UNSTREAMED = 0.0453;
+static const double DRAM_SHORT_RUN = 6.52;
+static const double DRAM_WRITE = 1.18;
+static const double DRAM_SATURATION = 101;
+static const double DRAM_CROWDING = 0.0369;
+static const double DRAM_TAIL = 1.09;
+static const double DRAM_CLASH = 0.23;
+static const double POWER_MATH = 0.232;
+static const double POWER_PADDING = 4.13;
+static const double POWER_SHARED = 0.057;
+static const double POWER_L2_BYTE = 0.0115;
+static const double POWER_INBOUND_BYTE = 0.000743;
+static const double POWER_DRAM = 0.182;
+static const double POWER_CLASH = 0.0347;
 
 static const Rates *rates_of(const Target *target)
 {
@@ -49,264 +62,188 @@ static const Rates *rates_of(const Target *target)
     return &rates_by_sm[i];
 }
 
-/* There ptxas widens the operands of mma.sync to f16. */
-static bool emulates_fp8(const Model *model)
+static Model model_of(const Request *request, const Schedule *s, int64_t m)
 {
-    tg_type type = model->product->dtype;
-    return model->c->recipe == TG_RECIPE_MMA && model->rates->sm >= 90 && model->rates->sm < 120 &&
-           type_is_fp8(type);
+    const Product *product = &request->product;
+    const tg_config *c = &s->config;
+    Model model = {.request = request,
+                   .product = product,
+                   .s = s,
+                   .c = c,
+                   .rates = rates_of(request->card.target),
+                   .m = (double)m,
+                   .size = type_bytes(product->dtype),
+                   .wgmma = c->recipe == TG_RECIPE_WGMMA,
+                   .persistent = c->recipe == TG_RECIPE_WGMMA && s->reduction != REDUCE_IN_CLUSTER,
+                   .cluster = s->reduction == REDUCE_IN_CLUSTER ? c->split_k : c->cluster_m * c->cluster_n,
+                   .tiles_down = (double)round_up(ceil_div(m, c->tile_m), c->cluster_m),
+                   .tiles_across = (double)round_up(ceil_div(product->n > 0 ? product->n : 1, c->tile_n), c->cluster_n),
+                   .steps = (double)ceil_div(ceil_div(product->k, c->tile_k), c->split_k)};
+    /* Clusters of more than two do not tile a card's groups of SMs, and leave about one SM in eleven idle. */
+    int usable = model.cluster > 2 ? request->card.sm_count * 10 / 11 : request->card.sm_count;
+    model.sms = max_int(usable / model.cluster, 1) * model.cluster;
+    model.blocks = model.tiles_down * model.tiles_across * fmax((double)product->batch, 1) * c->split_k;
+    double per_sm = ceil(model.blocks / model.sms);
+    model.together = s->wave ? 1 : fmin(model_blocks_per_sm(&model), per_sm);
+    model.rounds = per_sm / model.together;
+    return model;
 }
 
-static double flop_rate(const Model *model)
+static double card_bytes(const Model *model)
 {
-    tg_type type = model->product->dtype;
-    const Rates *rates = model->rates;
-    if (model->c->recipe == TG_RECIPE_SIMT)
-        return type == TG_F64   ? rates->f64_flops
-               : type == TG_F32 ? 0.85 * rates->f32_flops
-                                : 0.5 * rates->f32_flops;
-    if (type == TG_F64)
-        return rates->f64_tensor_flops;
-
-    return (model->wgmma ? WGMMA_FLOPS : rates->tensor_flops) * (emulates_fp8(model) ? 0.5 : 2 / model->size);
+    return model->rates->dram_bytes * model->request->card.sm_count;
 }
 
-/* Whether threads can hand this operand to cp.async, and how many bytes they move at a time. */
-static double copy_bytes(const Model *model, Matrix matrix, bool *in_background)
+static double operand_bytes(const Model *model, Matrix matrix)
 {
     const Product *product = model->product;
-    const SharedTile *tile = &model->s->operands[matrix];
-    double bytes = tile->transposed == product->transposed[matrix] ? product->align[matrix] : model->size;
-    *in_background = bytes >= 4 && model->rates->sm >= 80 && tile->type != TG_TF32 &&
-                     product->stored_dtype == product->dtype;
-    return bytes;
-}
-
-static double thread_registers(const Model *model)
-{
-    const tg_config *c = model->c;
-    const Schedule *s = model->s;
-    double rows = (double)c->tile_m / c->warps_m, columns = (double)c->tile_n / c->warps_n;
-    double fragments = c->recipe == TG_RECIPE_SIMT ? (rows / 4 + columns / 8) * fmax(model->size / 4, 1)
-                                                   : (rows + columns) * s->step * model->size / 128;
-    double registers = 32 + s->accumulator_registers;
-    if (model->wgmma) {
-        /* Any epilogue but a cast and a TMA store needs room for a slice's inputs and addresses. */
-        bool plain = s->exit == EXIT_TMA && !model->request->epilogue && !model->product->adds_c;
-        double finishing = plain ? 0 : 72.0 + (s->accumulator_registers >> s->has_partial_sum);
-        int row_blocks = (s->swapped ? c->tile_n : c->tile_m) / (16 * c->warps_m);
-        return fmax(registers + (model->product->narrowing ? 24 : 0) + (row_blocks > 1 || s->wave ? 8 : 0),
-                    finishing);
-    }
-    for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
-        bool in_background;
-        double bytes = copy_bytes(model, matrix, &in_background);
-        double copies =
-            s->operands[matrix].rows * s->operands[matrix].columns * model->size / bytes / s->threads;
-        registers += copies * (in_background ? 1 : 1 + fmax(bytes / 4, 1));
-        if (c->recipe == TG_RECIPE_MMA && model->size == 1 &&
-            s->operands[matrix].transposed == (matrix == MATRIX_A))
-            registers += 2 * fragments;
-    }
-    registers += fragments * (c->frag_depth + (model->product->dtype == TG_TF32) + 2 * emulates_fp8(model));
-    return fmax(registers,
-                model->request->epilogue && model->size == 8 ? 128.0 + s->accumulator_registers : 0);
-}
-
-static double blocks_per_sm(const Model *model)
-{
-    const Target *target = model->request->card.target;
-    int threads = model->s->threads;
-    if (model->wgmma && threads > 256)
-        return 1;
-    double by_registers = floor(65536 / (fmin(thread_registers(model) + 24, 255) * threads));
-    double by_memory = floor((double)target->shared_bytes_per_sm / (double)(model->s->shared_bytes + 1024));
-    return fmax(
-        fmin(fmin(by_registers, by_memory), fmin(floor((double)target->threads_per_sm / threads), 16)), 1);
-}
-
-/* A block fetches only its share of what its cluster has in common, and nothing past the last row. */
-static double fetched_bytes(const Model *model)
-{
-    const tg_config *c = model->c;
-    double rows = fmin(c->tile_m, model->m), columns = fmin(c->tile_n, (double)model->product->n);
-    if (c->tile_m % (8 * c->cluster_n) == 0)
-        rows /= c->cluster_n;
-    if (model->s->width % (8 * c->cluster_m) == 0)
-        columns /= c->cluster_m;
-    return (rows + columns) * c->tile_k *
-           type_bytes(model->wgmma ? model->product->dtype : model->product->stored_dtype);
-}
-
-static double strip_bytes(const SharedTile *tile)
-{
-    return power_of_two_factor((tile->transposed ? tile->rows : tile->columns) * type_bytes(tile->type), 128);
-}
-
-static double shared_cycles(const Model *model)
-{
-    const tg_config *c = model->c;
-    double depth_bytes = c->tile_k * model->size, read;
-    if (model->wgmma) {
-        double first = model->s->swapped ? c->tile_n : c->tile_m, second = c->tile_m + c->tile_n - first;
-        read = first / 64 * (64 + second) * depth_bytes;
-    } else {
-        read = (c->tile_m * c->warps_n + c->tile_n * c->warps_m) * depth_bytes;
-        read *= c->recipe == TG_RECIPE_SIMT ? 4 : c->recipe == TG_RECIPE_WMMA ? 2 : 1;
-    }
-    /* Writes mostly fit between the reads. TMA writes a row of a strip at a time, however narrow it is. */
-    double written = 0;
-    for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
-        const SharedTile *tile = &model->s->operands[matrix];
-        written +=
-            tile->rows * tile->columns * model->size / (model->wgmma ? strip_bytes(tile) : SHARED_BYTES);
-    }
-    return read / SHARED_BYTES + written / 2;
-}
-
-/* One step of one block while `together` blocks share its SM. */
-static double step_cycles(const Model *model, double together, const char **limit)
-{
-    const tg_config *c = model->c;
-    const Schedule *s = model->s;
-    double elements = (double)c->tile_m * c->tile_n, math = 2 * elements * c->tile_k / flop_rate(model);
-    double warps = model->wgmma ? c->warps_m * (1 + s->ping_pong) : s->threads / WARP_SIZE;
-    double latency = MEMORY_LATENCY / fmax(c->stages - 1, 1), issue = 0;
-    if (s->chunk) {
-        double chunks = elements * c->tile_k / s->chunk * (model->product->narrowing ? 4.0 / 64 : 1.0 / 128);
-        math = warps * together > 4 && !s->ping_pong ? fmax(math, chunks) + 0.2 * fmin(math, chunks)
-                                                     : math + chunks;
-    }
-    for (Matrix matrix = MATRIX_A; !model->wgmma && matrix <= MATRIX_B; matrix++) {
-        bool in_background;
-        double bytes = copy_bytes(model, matrix, &in_background);
-        issue += s->operands[matrix].rows * s->operands[matrix].columns * model->size / bytes / WARP_SIZE *
-                 (in_background ? 1 : 2);
-        latency = in_background ? latency : fmax(latency, MEMORY_LATENCY / 2 + math);
-    }
-    /* Each of an SM's four schedulers needs a warp, and a second one to cover barriers and loads. */
-    if (!model->wgmma)
-        math = (math + issue + shared_cycles(model) / 4) / fmin(warps * together / 4, 1) +
-               (warps * together < 8 ? 4 : 1) * BLOCK_BARRIER;
-    double shared = shared_cycles(model), inbound = (double)s->stage_bytes / L2_BYTES;
-    double busy = together * fmax(math, fmax(shared, inbound));
-    *limit = latency > busy                  ? "memory latency"
-             : math >= fmax(shared, inbound) ? "arithmetic"
-             : shared > inbound              ? "shared memory"
-                                             : "L2 bandwidth";
-    return fmax(busy, latency) + TRAFFIC_WEIGHT * together * (fetched_bytes(model) / L2_BYTES + shared);
-}
-
-static double epilogue_cycles(const Model *model)
-{
-    const Schedule *s = model->s;
-    const Product *product = model->product;
-    double elements = fmin(model->c->tile_m, round_up((int64_t)model->m, 8)) * s->width;
-    bool writes_sums = model->c->split_k > 1;
-    double bytes = writes_sums ? 4 : type_bytes(product->out_dtype);
-    double slices = ceil((double)model->c->tile_m / s->slice[0]) * ceil((double)s->width / s->slice[1]);
-    double rate = s->exit == EXIT_TMA ? strip_bytes(&s->staging) / 2
-                  : writes_sums       ? STORE_BYTES
-                                : fmin(4.0 * schedule_output_run(product) * type_bytes(product->out_dtype),
-                                       STORE_BYTES);
-    double cycles = 300 + elements * bytes / rate + slices * BLOCK_BARRIER;
-    if (model->request->epilogue)
-        cycles += model->c->tile_m * s->width * 16.0 / 128;
-    /* Threads read side inputs in the accumulator's layout: in pairs along its rows, and singly across them.
-     */
-    for (int i = -1; i < product->arg_count; i++)
-        if (i < 0 ? product->adds_c : product->args[i].by_row && product->args[i].by_column)
-            cycles += elements / (s->swapped == (i < 0 && product->transposed[MATRIX_C]) ? 16 : 4);
-    return s->reduction == REDUCE_IN_CLUSTER ? cycles + 2 * CLUSTER_BARRIER : cycles;
-}
-
-static double operand_bytes(const Model *model, Matrix matrix, double size)
-{
-    const Product *product = model->product;
-    return (matrix == MATRIX_A ? model->m : (double)product->n) * (double)product->k * size *
+    return (matrix == MATRIX_A ? model->m : (double)product->n) * (double)product->k * model->size *
            (product->repeated[matrix] ? 1 : (double)product->batch);
 }
 
-/* The kernels before and after the product, which only move memory. */
-static double pass_cycles(const Model *model, double card_bytes)
+/* ---- The busiest SM ---- */
+
+/* One step of all the blocks that share it. */
+static double step_cycles(const Model *model, const StepCost *step, const char **limit)
+{
+    double stages = model->c->stages, in_a_row = model->steps * (model->persistent ? model->rounds : 1);
+    double busy_share = model->blocks / (model->rounds * model->together * model->request->card.sm_count);
+    double feed = overlapped(step->feed, step->fetched_bytes * busy_share / L2_BYTES, L2_CLASH);
+    double busy = model->together * overlapped(step->compute, feed, FEED_CLASH);
+    double latency = step->round_trip / stages * fmax(1 - stages / in_a_row, 0);
+    *limit = latency > busy              ? "memory latency"
+             : feed > step->compute      ? "L2 bandwidth"
+             : step->shared > step->math ? "shared memory"
+                                         : "arithmetic";
+    return overlapped(busy, latency, LATENCY_CLASH) * (1 + MULTICAST_COUPLING * (model->c->cluster_m * model->c->cluster_n - 1));
+}
+
+static double sm_cycles(const Model *model, const StepCost *step, double epilogue, const char **limit)
+{
+    const Schedule *s = model->s;
+    double main = model->steps * step_cycles(model, step, limit), rounds = model->rounds;
+    /* A persistent block refills its ring during the epilogue; a new block starts with an empty one. */
+    double gap = epilogue + (model->persistent ? NEXT_TILE : NEW_BLOCK);
+    double refill = fmin(model->c->stages, model->steps) * fmax(main / model->steps - model->together * step->compute, 0);
+    double round = s->ping_pong          ? overlapped(main, (main + gap) / 2, PING_PONG_HIDING)
+                   : model->together > 1 ? overlapped(main / model->together + gap, fmax(main, model->together * (epilogue) / 2), EPILOGUE_CLASH)
+                   : model->persistent   ? main + fmax(gap - refill, 0)
+                                         : main + gap;
+    if (!s->wave)
+        return (rounds - 1) * round + main + epilogue;
+    double waves = model->blocks / model->sms;
+    return floor(waves) * round + (waves - floor(waves)) * main * STREAM_SLOWDOWN;
+}
+
+/* ---- DRAM ---- */
+
+/* The share of a working set that has left L2 by the time it is read again. */
+static double misses(double bytes)
+{
+    double fill = bytes / L2_CAPACITY, cube = fill * fill * fill;
+    return cube / (1 + cube);
+}
+
+/* A band of A's rows is read once for each wave across it, and B once for each band. */
+static double reread_bytes(const Model *model)
+{
+    const tg_config *c = model->c;
+    double band = fmin(c->tile_group * c->cluster_m, model->tiles_down), wave = model->sms * model->together;
+    double row_bytes = (double)model->product->k * model->size / c->split_k;
+    double band_bytes = fmin(band * c->tile_m, model->m) * row_bytes, b_bytes = (double)model->product->n * row_bytes;
+    double waves_across = band * model->tiles_across / wave, bands = ceil(model->tiles_down / band);
+    double a_again = fmax(waves_across - 1, 0) * misses(band_bytes + b_bytes / fmax(waves_across, 1));
+    double b_again = (bands - 1) * fmin(waves_across, 1) * misses(b_bytes + band_bytes / fmin(waves_across, 1));
+    return a_again * operand_bytes(model, MATRIX_A) + b_again * operand_bytes(model, MATRIX_B);
+}
+
+static double dram_cycles(const Model *model)
 {
     const Product *product = model->product;
-    double cycles = 0;
+    double reads = reread_bytes(model);
+    for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
+        const SharedTile *tile = &model->s->operands[matrix];
+        double run = (tile->transposed ? tile->rows : tile->columns) * model->size;
+        bool streamed = schedule_streams(product, model->s, matrix, (int64_t)model->m);
+        reads += operand_bytes(model, matrix) * (1 + (streamed ? 0 : DRAM_UNSTREAMED) + DRAM_SHORT_RUN / run);
+    }
+    double outputs = model->m * (double)((product->n >> product->gated) * product->batch);
+    reads += product->adds_c * outputs * type_bytes(product->c_dtype);
+    for (int i = 0; i < product->arg_count; i++)
+        reads += product->args[i].by_row && product->args[i].by_column ? outputs * type_bytes(product->args[i].type) : 0;
+    return (DRAM_READ * reads + DRAM_WRITE * outputs * type_bytes(product->out_dtype)) / card_bytes(model);
+}
+
+/* Bandwidth is reached only with enough different bytes on their way, and suffers a little from too many readers. */
+static double memory_cycles(const Model *model, double dram)
+{
+    double running = fmin(model->blocks, model->sms * model->together);
+    double trips = model->blocks / running * fmax(model->steps / fmax(model->c->stages - 1, 1), 1 / model->rounds);
+    return dram * (1 + DRAM_CROWDING * running / model->request->card.sm_count / model->together) + trips * DRAM_SATURATION;
+}
+
+/* ---- Power ---- */
+
+/* A card at its power limit lowers its clock, so traffic costs time even where it is hidden. Zeros cost less. */
+static double power_cycles(const Model *model, const StepCost *step, double dram)
+{
+    const tg_config *c = model->c;
+    double used = model->m * (double)model->product->n / (model->tiles_down * c->tile_m * model->tiles_across * c->tile_n);
+    double energy = (POWER_MATH * step->math + POWER_SHARED * step->shared) * (used + POWER_PADDING * (1 - used)) +
+                    POWER_L2_BYTE * step->fetched_bytes + POWER_INBOUND_BYTE * (double)model->s->stage_bytes;
+    return energy * model->steps * model->blocks / model->request->card.sm_count + POWER_DRAM * dram;
+}
+
+/* ---- Around the product ---- */
+
+static double launch_cycles(const Model *model)
+{
+    double cycles = LAUNCH + LAUNCH_WARP * model->s->threads / WARP_SIZE + LAUNCH_BLOCK * fmin(model->blocks, model->sms * model->together);
+    if (model->wgmma)
+        cycles += LAUNCH_WGMMA + LAUNCH_STAGE * model->c->stages;
+    return cycles + (model->cluster > 1 ? LAUNCH_CLUSTER + LAUNCH_CLUSTER_BLOCK * model->cluster : 0);
+}
+
+/* The kernels before and after it, which only move memory. */
+static double pass_cycles(const Model *model)
+{
+    const Product *product = model->product;
+    const tg_config *c = model->c;
+    double cycles = 0, read_and_written = 1 + type_bytes(product->stored_dtype) / model->size;
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++)
         if (model->s->repacks[matrix])
-            cycles += LAUNCH + operand_bytes(model, matrix, model->size + type_bytes(product->stored_dtype)) /
-                                   card_bytes;
+            cycles += REPACK_START + operand_bytes(model, matrix) * read_and_written / card_bytes(model) *
+                                         (REPACK_BYTE + (product_is_k_major(product, matrix) ? 0 : REPACK_TURNING));
     if (model->s->reduction == REDUCE_IN_WORKSPACE)
-        cycles +=
-            LAUNCH + model->c->split_k * (MEMORY_LATENCY / 8 +
-                                          model->m * (double)(product->n * product->batch) * 4 / card_bytes);
+        cycles += FINISH_START + c->split_k * (FINISH_PART + FINISH_BYTE * 4 * model->m * (double)(product->n * product->batch) / card_bytes(model));
+    if (model->s->wave) {
+        /* Each block writes the sums of up to two pieces, and a second kernel reads a tile's one after another. */
+        double tail = fmod(model->blocks, model->sms) / model->sms;
+        cycles += STREAM_START + 4.0 * c->tile_m * c->tile_n * (1 + tail) / STREAM_SUM_BYTES + FIRST_LOAD / 4 / fmax(tail, 1 / model->sms);
+    }
     return cycles;
 }
 
 Estimate estimate_cost(const Request *request, const Schedule *schedule, int64_t m)
 {
-    const Product *product = &request->product;
-    const tg_config *c = &schedule->config;
-    Model model = {request,
-                   product,
-                   schedule,
-                   c,
-                   rates_of(request->card.target),
-                   (double)m,
-                   type_bytes(product->dtype),
-                   c->recipe == TG_RECIPE_WGMMA};
-    int cluster = schedule->reduction == REDUCE_IN_CLUSTER ? c->split_k : c->cluster_m * c->cluster_n;
-    /* Clusters of more than two do not tile a card's groups of SMs, and leave about one SM in eleven idle. */
-    int usable = cluster > 2 ? request->card.sm_count * 10 / 11 : request->card.sm_count;
-    double sms = max_int(usable / cluster, 1) * cluster;
-    double blocks = (double)round_up(ceil_div(m, c->tile_m), c->cluster_m) *
-                    (double)round_up(ceil_div(product->n > 0 ? product->n : 1, c->tile_n), c->cluster_n) *
-                    fmax((double)product->batch, 1) * c->split_k;
-    double per_sm = ceil(blocks / sms), together = fmin(blocks_per_sm(&model), per_sm),
-           rounds = per_sm / together;
-
-    Estimate estimate = {.waves = blocks / sms};
-    double steps = (double)ceil_div(ceil_div(product->k, c->tile_k), c->split_k);
-    double main = steps * step_cycles(&model, together, &estimate.limit);
-    double epilogue = epilogue_cycles(&model);
-    /* A persistent block refills its ring during the epilogue; a new block starts with an empty one. */
-    bool persistent = model.wgmma && schedule->reduction != REDUCE_IN_CLUSTER;
-    double gap = epilogue + (persistent ? 0 : MEMORY_LATENCY);
-    double cycles = schedule->ping_pong ? (rounds - 1) * fmax(main, (main + epilogue) / 2) + main + epilogue
-                                        : rounds * (main + gap);
-    double stream_cycles = 0;
-    if (schedule->wave) {
-        /* Each block writes the sums of up to two pieces, and a second kernel reads a tile's one after
-         * another. */
-        double tail = fmod(blocks, sms) / sms, sum_bytes = 4.0 * c->tile_m * c->tile_n * (1 + tail);
-        cycles = floor(blocks / sms) * (main + gap) + tail * main * STREAM_SLOWDOWN;
-        stream_cycles =
-            LAUNCH + 2 * sum_bytes / STORE_BYTES + MEMORY_LATENCY * (2 + 0.25 / fmax(tail, 1 / sms));
-    }
-    cycles += (persistent ? MEMORY_LATENCY : 0) + (cluster > 1 ? 2 * CLUSTER_BARRIER : 0);
-
-    double card_bytes = model.rates->dram_bytes * request->card.sm_count;
-    double inputs = operand_bytes(&model, MATRIX_A, model.size) + operand_bytes(&model, MATRIX_B, model.size);
-    double outputs = model.m * (double)(product->n * product->batch) * type_bytes(product->out_dtype);
-    /* Bandwidth is reached only with enough different bytes on their way. */
-    double in_flight =
-        inputs / blocks / steps * fmin(blocks, sms * together) * fmin(fmax(c->stages - 1, 1), steps * rounds);
-    double memory =
-        (inputs + outputs) / card_bytes + inputs / in_flight * SATURATION_CYCLES + MEMORY_LATENCY + epilogue;
-    if (memory > cycles)
-        estimate.limit = "DRAM bandwidth";
-    /* The lesser of the two is never hidden entirely. */
-    cycles = fmax(cycles, memory) + 0.1 * fmin(cycles, memory);
+    Model model = model_of(request, schedule, m);
+    Estimate estimate = {.waves = model.blocks / model.sms};
+    StepCost step = model_step(&model);
+    double epilogue = model_epilogue(&model), dram = dram_cycles(&model);
+    double sm = sm_cycles(&model, &step, epilogue, &estimate.limit);
+    double memory = memory_cycles(&model, dram) + DRAM_TAIL * (epilogue + step.compute);
+    double power = power_cycles(&model, &step, dram);
+    if (fmax(memory, power) > sm)
+        estimate.limit = memory > power ? "DRAM bandwidth" : "power";
+    double cycles = overlapped(overlapped(sm, memory, DRAM_CLASH), power, POWER_CLASH);
     /* An expression is unrolled over a thread's sums, and compile time grows with them. */
     if (request->epilogue &&
-        schedule->accumulator_registers >> (product->gated + schedule->has_partial_sum) > 128)
-        cycles *= 1.05;
-    if (thread_registers(&model) >
-        (model.wgmma ? (schedule->threads > 384 ? 152 : 240) : fmin(240, 65536.0 / schedule->threads))) {
+        schedule->accumulator_registers >> (request->product.gated + schedule->has_partial_sum) > 128)
+        cycles *= 1.01;
+    if (model_spills(&model)) {
         cycles *= 10;
         estimate.limit = "spilled registers";
     }
-    estimate.microseconds =
-        (LAUNCH + cycles + stream_cycles + pass_cycles(&model, card_bytes)) / model.rates->megahertz;
+    estimate.microseconds = (launch_cycles(&model) + FIRST_LOAD + cycles + pass_cycles(&model)) / model.rates->megahertz;
     return estimate;
 }

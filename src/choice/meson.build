@@ -1,1 +1,1 @@
-library_sources += files('candidates.c', 'choose.c', 'cost.c')
+library_sources += files('candidates.c', 'choose.c', 'cost.c', 'cost_block.c', 'cost_registers.c', 'neighbours.c')

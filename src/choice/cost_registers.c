@@ -1,0 +1,54 @@
+/* How many registers a kernel will take, guessed before it is compiled. */
+#include "choice/model.h"
+
+static double wgmma_registers(const Model *model)
+{
+    const tg_config *c = model->c;
+    const Schedule *s = model->s;
+    /* Any epilogue but a cast and a TMA store needs room for a slice's inputs and addresses. */
+    bool plain = s->exit == EXIT_TMA && !model->request->epilogue && !model->product->adds_c;
+    double finishing = plain ? 0 : 72.0 + (s->accumulator_registers >> s->has_partial_sum);
+    int first_rows = s->swapped ? c->tile_n : c->tile_m;
+    double fragments = s->first_in_registers ? first_rows * c->tile_k / (32.0 * c->warps_m) : 0;
+    return fmax(32 + s->accumulator_registers + fragments + (model->product->narrowing ? 24 : 0) + (s->wave ? 8 : 0),
+                finishing);
+}
+
+static double lockstep_registers(const Model *model)
+{
+    const tg_config *c = model->c;
+    const Schedule *s = model->s;
+    double rows = (double)c->tile_m / c->warps_m, columns = (double)c->tile_n / c->warps_n;
+    double fragments = c->recipe == TG_RECIPE_SIMT ? (rows / 4 + columns / 8) * fmax(model->size / 4, 1)
+                                                   : (rows + columns) * s->step * model->size / 128;
+    double registers = 32 + s->accumulator_registers;
+    for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
+        const SharedTile *tile = &s->operands[matrix];
+        double copies = tile->rows * tile->columns * model->size / s->copy_bytes[matrix] / s->threads;
+        registers += copies * (s->copies_in_background[matrix] ? 1 : 1 + fmax(s->copy_bytes[matrix] / 4.0, 1));
+        if (c->recipe == TG_RECIPE_MMA && model->size == 1 && tile->transposed == (matrix == MATRIX_A))
+            registers += 2 * fragments;
+    }
+    registers += fragments * (c->frag_depth + (model->product->dtype == TG_TF32) + 2 * model_emulates_fp8(model));
+    return fmax(registers, model->request->epilogue && model->size == 8 ? 128.0 + s->accumulator_registers : 0);
+}
+
+bool model_spills(const Model *model)
+{
+    int threads = model->s->threads;
+    return model->wgmma ? wgmma_registers(model) > (threads > 384 ? 152 : 240)
+                        : lockstep_registers(model) > fmin(240, 65536.0 / threads);
+}
+
+double model_blocks_per_sm(const Model *model)
+{
+    const Target *target = model->request->card.target;
+    int threads = model->s->threads;
+    if (model->wgmma && threads > 256)
+        return 1;
+    double registers = model->wgmma ? wgmma_registers(model) : lockstep_registers(model) + 24;
+    double by_registers = floor(65536 / (fmin(registers, 255) * threads));
+    double by_memory = floor((double)target->shared_bytes_per_sm / (double)(model->s->shared_bytes + 1024));
+    return fmax(
+        fmin(fmin(by_registers, by_memory), fmin(floor((double)target->threads_per_sm / threads), 16)), 1);
+}

@@ -102,6 +102,7 @@ enum { POOL_PINNED = 1, POOL_ON_DEVICE = 1, POOL_RELEASE_THRESHOLD = 4 };
     X(encode_tensor_map, cuTensorMapEncodeTiled, 12000,                                                      \
       (TensorMap *, int, uint32_t, void *, const uint64_t *, const uint64_t *, const uint32_t *,             \
        const uint32_t *, int, int, int, int))                                                                \
+    X(move_tensor_map, cuTensorMapReplaceAddress, 12000, (TensorMap *, void *))                              \
     X(launch, cuLaunchKernelEx, 11060, (const LaunchConfig *, DriverFunction, void **, void **))             \
     X(allocate, cuMemAlloc, 3020, (DevicePointer *, size_t))                                                 \
     X(free, cuMemFree, 3020, (DevicePointer))                                                                \

@@ -453,6 +453,11 @@ static DriverResult encode_tensor_map(TensorMap *map, int type, uint32_t rank, v
                      DRIVER_INVALID_VALUE);
 }
 
+static DriverResult move_tensor_map(TensorMap *map, void *address)
+{
+    return result_of(map_move(map, address), DRIVER_INVALID_VALUE);
+}
+
 static void *host_pointer(DevicePointer address)
 {
     return (void *)(uintptr_t)address;
@@ -543,6 +548,7 @@ const Driver *sim_driver(void)
         .blocks_per_sm = blocks_per_sm,
         .active_clusters = active_clusters,
         .encode_tensor_map = encode_tensor_map,
+        .move_tensor_map = move_tensor_map,
         .launch = launch,
         .allocate = allocate,
         .free = release,

@@ -40,6 +40,17 @@ static tg_status check_dimensions(const MapFields *fields, const uint32_t *box,
     return TG_OK;
 }
 
+static tg_status write_map(TensorMap *map, MapFields *fields, void *address)
+{
+    if (!address || (uintptr_t)address % 16)
+        return refuse("global address", (uintptr_t)address, "a nonzero multiple of 16");
+    fields->address = (uintptr_t)address;
+    fields->seal = seal_of(fields);
+    memset(map, 0, sizeof *map);
+    memcpy(map, fields, sizeof *fields);
+    return TG_OK;
+}
+
 tg_status map_encode(TensorMap *map, int type, uint32_t rank, void *address, const uint64_t *sizes,
                      const uint64_t *strides, const uint32_t *box, const uint32_t *element_strides,
                      int interleave, int swizzle, int l2_promotion, int fill)
@@ -53,8 +64,6 @@ tg_status map_encode(TensorMap *map, int type, uint32_t rank, void *address, con
         return refuse("data type", (uint64_t)type, "from 0 to 12");
     if (rank < 1 || rank > MAP_RANK)
         return refuse("rank", rank, "from 1 to 5");
-    if (!address || (uintptr_t)address % 16)
-        return refuse("global address", (uintptr_t)address, "a nonzero multiple of 16");
     if (interleave)
         return refuse("interleave", (uint64_t)interleave, "0 in the simulator");
     if (swizzle < 0 || swizzle > 3)
@@ -66,7 +75,6 @@ tg_status map_encode(TensorMap *map, int type, uint32_t rank, void *address, con
 
     MapFields fields;
     memset(&fields, 0, sizeof fields);
-    fields.address = (uintptr_t)address;
     fields.rank = (uint8_t)rank;
     fields.type = (uint8_t)types[type];
     fields.swizzle_width = (uint8_t)(16 << swizzle);
@@ -77,10 +85,14 @@ tg_status map_encode(TensorMap *map, int type, uint32_t rank, void *address, con
         fields.box[axis] = (uint16_t)box[axis];
     }
     RETURN_IF_FAILED(check_dimensions(&fields, box, element_strides));
-    fields.seal = seal_of(&fields);
-    memset(map, 0, sizeof *map);
-    memcpy(map, &fields, sizeof fields);
-    return TG_OK;
+    return write_map(map, &fields, address);
+}
+
+tg_status map_move(TensorMap *map, void *address)
+{
+    MapFields fields;
+    return map_decode(map, &fields) ? write_map(map, &fields, address)
+                                    : refuse("own address", (uintptr_t)map, "that of an encoded map");
 }
 
 bool map_decode(const void *bytes, MapFields *fields)

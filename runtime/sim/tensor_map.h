@@ -21,6 +21,9 @@ tg_status map_encode(TensorMap *map, int type, uint32_t rank, void *address, con
                      const uint64_t *strides, const uint32_t *box, const uint32_t *element_strides,
                      int interleave, int swizzle, int l2_promotion, int fill);
 
+/* cuTensorMapReplaceAddress. */
+tg_status map_move(TensorMap *map, void *address);
+
 /* False if map_encode did not write these bytes. */
 bool map_decode(const void *bytes, MapFields *fields);
 

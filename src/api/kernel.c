@@ -180,7 +180,8 @@ static tg_status load_and_launch(tg_kernel *kernel, Launch *launch, const Device
         RETURN_IF_FAILED(executable_load(kernel->executable, device, &kernel->costs));
     launch->code = executable_code(kernel->executable, device);
     RETURN_IF_FAILED(launch_prepare(launch, device));
-    return launch_submit(launch, device, stream);
+    PackedLaunch packed;
+    return launch_submit(launch, device, &packed, stream);
 }
 
 tg_status tg_kernel_launch(tg_kernel *kernel, const tg_arg *args, int arg_count, tg_stream stream)

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "api/executable.h"
 #include "base/types.h"
 #include "runtime/sim/sim.h"
 
@@ -166,14 +165,6 @@ tg_status launch_prepare(Launch *launch, const Device *device)
     return TG_OK;
 }
 
-typedef union Word {
-    int32_t i32;
-    int64_t i64;
-    float f32;
-    double f64;
-    void *pointer;
-} Word;
-
 static Word word_of(const Launch *launch, const Slot *slot)
 {
     if (slot->kind == SLOT_POINTER)
@@ -193,24 +184,22 @@ static Word word_of(const Launch *launch, const Slot *slot)
     }
 }
 
-tg_status launch_submit(const Launch *launch, const Device *device, tg_stream stream)
+tg_status launch_submit(const Launch *launch, const Device *device, PackedLaunch *packed, tg_stream stream)
 {
     const Signature *signature = launch->signature;
     if (launch->blocks == 0)
         return TG_OK;
-    TensorMap maps[EXECUTABLE_MAX_MAPS], *map = maps;
-    Word words[EXECUTABLE_MAX_SLOTS];
-    void *parameters[EXECUTABLE_MAX_SLOTS];
+    TensorMap *map = packed->maps;
     for (int i = 0; i < signature->slot_count; i++) {
         const Slot *slot = &signature->slots[i];
         if (slot->kind == SLOT_TENSOR_MAP) {
             View view;
             fill_view(&view, launch, slot->index);
             RETURN_IF_FAILED(encode_map(device->driver, &view, slot, map));
-            parameters[i] = map++;
+            packed->parameters[i] = map++;
         } else {
-            words[i] = word_of(launch, slot);
-            parameters[i] = &words[i];
+            packed->words[i] = word_of(launch, slot);
+            packed->parameters[i] = &packed->words[i];
         }
     }
     SimRegion regions[IR_MAX_TENSORS];
@@ -223,5 +212,40 @@ tg_status launch_submit(const Launch *launch, const Device *device, tg_stream st
         sim_declare_regions(regions, signature->tensor_count);
         sim_expect_work(launch->multiply_adds);
     }
-    return device_code_launch(launch->code, launch->blocks, parameters, signature->dependent_launch, stream);
+    return launch_packed(launch, packed, stream);
+}
+
+tg_status launch_packed(const Launch *launch, PackedLaunch *packed, tg_stream stream)
+{
+    return device_code_launch(launch->code, launch->blocks, packed->parameters,
+                              launch->signature->dependent_launch, stream);
+}
+
+void launch_copy(PackedLaunch *to, const PackedLaunch *from, const Signature *signature)
+{
+    for (int i = 0, map = 0; i < signature->slot_count; i++) {
+        if (signature->slots[i].kind == SLOT_TENSOR_MAP) {
+            to->maps[map] = from->maps[map];
+            to->parameters[i] = &to->maps[map++];
+        } else {
+            to->words[i] = from->words[i];
+            to->parameters[i] = &to->words[i];
+        }
+    }
+}
+
+tg_status launch_move(PackedLaunch *packed, const Signature *signature, const Device *device,
+                      void *const *from, void *const *to)
+{
+    const Driver *driver = device->driver;
+    for (int i = 0; i < signature->slot_count; i++) {
+        const Slot *slot = &signature->slots[i];
+        if (slot->kind == SLOT_POINTER)
+            packed->words[i].pointer = to[slot->index];
+        else if (slot->kind == SLOT_TENSOR_MAP && from[slot->index] != to[slot->index])
+            RETURN_IF_FAILED(driver_check(driver,
+                                          driver->move_tensor_map(packed->parameters[i], to[slot->index]),
+                                          "move a tensor map"));
+    }
+    return TG_OK;
 }

@@ -183,6 +183,7 @@ void tg_plan_destroy(tg_plan *plan)
     for (int i = 0; i < plan->tuned_count; i++)
         release_kernels(&plan->tuned[i]);
     arena_free(&plan->arena);
+    free(plan->repeat);
     free(plan);
 }
 
@@ -203,6 +204,8 @@ static tg_status create_on_device(tg_plan **plan, PlanOrder order, const Device 
     order.machine = &machine;
     RETURN_IF_FAILED(plan_choose(plan, &order));
     tg_status status = plan_prepare(*plan, device, order.min_m, order.max_m);
+    if (status == TG_OK && !device->sim && !((*plan)->repeat = repeat_create()))
+        status = error_set(TG_ERROR_MEMORY, "out of memory for a plan");
     if (status != TG_OK) {
         tg_plan_destroy(*plan);
         *plan = NULL;
@@ -333,6 +336,9 @@ tg_status tg_plan_launch(const tg_plan *plan, const tg_problem *given, void *wor
 {
     if (!plan)
         return error_set(TG_ERROR_INPUT, "the tg_plan is NULL");
+    tg_status status;
+    if (plan->repeat && given && repeat_launch(plan->repeat, given, plan->machine.ordinal, stream, &status))
+        return status;
     CheckedProblem checked;
     const tg_problem *problem = &checked.problem;
     RETURN_IF_FAILED(problem_read(&checked, given));
@@ -354,9 +360,10 @@ tg_status tg_plan_launch(const tg_plan *plan, const tg_problem *given, void *wor
     }
     Device device;
     RETURN_IF_FAILED(device_enter(&device, plan->machine.sim, stream, plan->machine.ordinal));
-    tg_status status =
-        device.ordinal == plan->machine.ordinal ? TG_OK : check_same_kind_of_gpu(plan, &device);
-    if (status == TG_OK)
+    status = device.ordinal == plan->machine.ordinal ? TG_OK : check_same_kind_of_gpu(plan, &device);
+    if (status == TG_OK && plan->repeat && !needed)
+        status = route_launch_and_keep(route, &device, problem, plan->repeat, given, stream);
+    else if (status == TG_OK)
         status = route_launch(route, &device, problem, workspace, stream);
     device_leave(&device);
     return status;

@@ -7,6 +7,7 @@
 #include "api/kernel.h"
 #include "api/machine.h"
 #include "api/problem.h"
+#include "api/repeat.h"
 
 typedef struct Route {
     const Request *request;
@@ -34,6 +35,7 @@ struct tg_plan {
     Routing *tuned; /* each for one m */
     int tuned_count;
     size_t workspace_size;
+    Repeat *repeat; /* only in the plans that users hold, and not in the simulator */
 };
 
 typedef struct PlanOrder {
@@ -68,6 +70,10 @@ tg_status route_prepare(Route *route, const Device *device);
 /* Takes a prepared route and a checked problem that suits it. */
 tg_status route_launch(Route *route, const Device *device, const tg_problem *problem, void *workspace,
                        tg_stream stream);
+
+/* The same for a route of one kernel, which is then kept for `given`, the caller's form of the problem. */
+tg_status route_launch_and_keep(Route *route, const Device *device, const tg_problem *problem, Repeat *repeat,
+                                const tg_problem *given, tg_stream stream);
 
 static inline size_t route_workspace_size(const Route *route, int64_t m)
 {

@@ -118,24 +118,41 @@ tg_status plan_prepare(tg_plan *plan, const Device *device, int64_t min_m, int64
 
 /* ---- Launching ---- */
 
+static tg_status prepare_launch(Launch *launch, Route *route, int step, const Device *device,
+                                const tg_problem *problem, void *workspace)
+{
+    tg_kernel *kernel = &route->kernels[step];
+    if (!executable_code(kernel->executable, device)) /* on a second GPU of the same kind */
+        RETURN_IF_FAILED(executable_load(kernel->executable, device, &kernel->costs));
+    launch->signature = kernel_signature(kernel);
+    launch->code = executable_code(kernel->executable, device);
+    launch->multiply_adds = step == route->strategy.main_step
+                                ? (double)(problem->m * problem->n) * (double)(problem->k * problem->batch)
+                                : 0;
+    strategy_bind(route->request, &route->strategy, step, problem, workspace, &launch->bindings);
+    return launch_prepare(launch, device);
+}
+
 tg_status route_launch(Route *route, const Device *device, const tg_problem *problem, void *workspace,
                        tg_stream stream)
 {
     Launch launches[STRATEGY_MAX_STEPS];
+    PackedLaunch packed;
     int count = route->strategy.step_count;
-    double multiply_adds = (double)(problem->m * problem->n) * (double)(problem->k * problem->batch);
-    for (int i = 0; i < count; i++) {
-        tg_kernel *kernel = &route->kernels[i];
-        Launch *launch = &launches[i];
-        if (!executable_code(kernel->executable, device)) /* on a second GPU of the same kind */
-            RETURN_IF_FAILED(executable_load(kernel->executable, device, &kernel->costs));
-        launch->signature = kernel_signature(kernel);
-        launch->code = executable_code(kernel->executable, device);
-        launch->multiply_adds = i == route->strategy.main_step ? multiply_adds : 0;
-        strategy_bind(route->request, &route->strategy, i, problem, workspace, &launch->bindings);
-        RETURN_IF_FAILED(launch_prepare(launch, device));
-    }
     for (int i = 0; i < count; i++)
-        RETURN_IF_FAILED(launch_submit(&launches[i], device, stream));
+        RETURN_IF_FAILED(prepare_launch(&launches[i], route, i, device, problem, workspace));
+    for (int i = 0; i < count; i++)
+        RETURN_IF_FAILED(launch_submit(&launches[i], device, &packed, stream));
+    return TG_OK;
+}
+
+tg_status route_launch_and_keep(Route *route, const Device *device, const tg_problem *problem, Repeat *repeat,
+                                const tg_problem *given, tg_stream stream)
+{
+    Launch launch;
+    PackedLaunch packed;
+    RETURN_IF_FAILED(prepare_launch(&launch, route, 0, device, problem, NULL));
+    RETURN_IF_FAILED(launch_submit(&launch, device, &packed, stream));
+    repeat_keep(repeat, given, route->request, &launch, &packed, device);
     return TG_OK;
 }

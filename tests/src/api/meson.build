@@ -16,7 +16,8 @@ test('api-threads', executable('test_threads', 'test_threads.c', dependencies: s
 test('api-endurance', executable('test_endurance', 'test_endurance.c', dependencies: standin_dep),
      args: standin_nvrtc, suite: ['slow', 'unsanitized'], timeout: 600)
 test('api-failures', executable('test_failures', 'test_failures.c', dependencies: standin_dep,
-                                link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=pthread_create'),
+                                link_args: ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=free',
+                                            '-Wl,--wrap=pthread_create']),
      args: standin_nvrtc, timeout: 600)
 
 benchmark('api-plan', executable('bench_plan', 'bench_plan.c', dependencies: standin_dep), timeout: 300)

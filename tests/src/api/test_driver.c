@@ -246,6 +246,77 @@ static void work_goes_to_the_callers_context(void **state)
     tg_plan_destroy(plan);
 }
 
+static void a_repeated_launch_follows_its_addresses(void **state)
+{
+    (void)state;
+    for (tg_recipe recipe = TG_RECIPE_MMA; recipe <= TG_RECIPE_WGMMA; recipe++) {
+        tg_problem problem = tg_problem_init(TG_F16, 64, 64, 32);
+        problem.beta = recipe == TG_RECIPE_WGMMA;
+        Sample first = sample_create(problem, driver), second = sample_create(problem, driver);
+        tg_plan *plan;
+        assert_ok(tg_plan_create(&plan, &problem, &(tg_config){.size = sizeof(tg_config), .recipe = recipe}));
+        assert_ok(tg_plan_launch(plan, &first.problem, NULL, 0, NULL));
+        assert_true(sample_is_right(&first, NULL));
+        int encodings = standin_cuda.encodings;
+        for (Matrix matrix = MATRIX_A; matrix < MATRIX_D; matrix++)
+            if (first.bytes[matrix])
+                assert_int_equal(
+                    driver->fill((uintptr_t)first.memory[matrix], 0xFF, first.bytes[matrix], NULL), 0);
+        for (int round = 0; round < 2; round++) {
+            assert_ok(tg_plan_launch(plan, &second.problem, NULL, 0, NULL));
+            assert_true(sample_is_right(&second, NULL) && sample_is_untouched(&first));
+        }
+        assert_int_equal(standin_cuda.encodings, encodings);
+
+        tg_problem bad[] = {second.problem, second.problem, second.problem, second.problem};
+        bad[0].a = NULL;
+        bad[1].a = (const char *)bad[1].a + 2;
+        bad[2].b = bad[2].d;
+        bad[3].m--;
+        for (int i = 0; i < COUNT_OF(bad); i++)
+            assert_int_equal(tg_plan_launch(plan, &bad[i], NULL, 0, NULL), TG_ERROR_INPUT);
+        assert_true(sample_is_untouched(&second));
+        tg_plan_destroy(plan);
+        sample_destroy(&first);
+        sample_destroy(&second);
+    }
+}
+
+static bool launches_right(const tg_plan *plan, const tg_problem *problem, Sample *sample)
+{
+    assert_ok(tg_plan_launch(plan, problem, NULL, 0, NULL));
+    return sample_is_right(sample, NULL);
+}
+
+static void a_repeated_launch_follows_its_arguments(void **state)
+{
+    (void)state;
+    Sample sample = sample_create(tg_problem_init(TG_F16, 32, 32, 32), driver);
+    tg_problem problem = sample.problem;
+    char epilogue[] = "s * acc + x - y", name[] = "y";
+    tg_arg args[] = {tg_arg_tensor("x", problem.a, TG_F16, 1, &problem.n), tg_arg_scalar("s", 1),
+                     tg_arg_tensor(name, problem.a, TG_F16, 1, &problem.n)};
+    problem.epilogue = epilogue;
+    problem.args = args;
+    problem.arg_count = COUNT_OF(args);
+    tg_plan *plan;
+    assert_ok(tg_plan_create(&plan, &problem, NULL));
+    assert_true(launches_right(plan, &problem, &sample));
+    args[2].data = sample.memory[MATRIX_B];
+    assert_false(launches_right(plan, &problem, &sample));
+    args[0].data = args[2].data;
+    assert_true(launches_right(plan, &problem, &sample));
+    args[1].value = 2;
+    assert_false(launches_right(plan, &problem, &sample));
+    name[0] = 'z';
+    assert_fails(tg_plan_launch(plan, &problem, NULL, 0, NULL), TG_ERROR_INPUT, "argument 2 is z");
+    name[0] = 'y';
+    epilogue[2] = '/';
+    assert_fails(tg_plan_launch(plan, &problem, NULL, 0, NULL), TG_ERROR_INPUT, "make another plan");
+    tg_plan_destroy(plan);
+    sample_destroy(&sample);
+}
+
 static void multiply_in(DriverContext context)
 {
     assert_int_equal(driver->context_push(context), DRIVER_OK);
@@ -329,6 +400,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         driver_test(an_older_target_runs_as_ptx_and_a_newer_is_refused),
         driver_test(work_goes_to_the_callers_context),
+        driver_test(a_repeated_launch_follows_its_addresses),
+        driver_test(a_repeated_launch_follows_its_arguments),
         driver_test(the_contexts_of_a_gpu_share_one_pool),
         driver_test(a_launch_has_the_stream_and_the_attributes),
         driver_test(after_preparing_no_size_compiles),

@@ -162,6 +162,13 @@ DriverResult standin_encode_tensor_map(TensorMap *map, int type, uint32_t rank, 
                                        int fill)
 {
     BEGIN_CALL();
+    standin_cuda.encodings++;
     return leave_simulator(enter_simulator(0)->encode_tensor_map(
         map, type, rank, address, extents, strides, box, steps, interleave, swizzle, promotion, fill));
+}
+
+DriverResult standin_move_tensor_map(TensorMap *map, void *address)
+{
+    BEGIN_CALL();
+    return leave_simulator(enter_simulator(0)->move_tensor_map(map, address));
 }

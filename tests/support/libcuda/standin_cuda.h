@@ -34,7 +34,7 @@ typedef struct StandinCuda {
                                        something back */
 
     /* Totals */
-    atomic_int inits, loads, launches, pools, allocations, synchronizations;
+    atomic_int inits, loads, launches, encodings, pools, allocations, synchronizations;
     atomic_int live_objects; /* buffers, streams, events and graphs */
     atomic_int primary_retains[2];
     StandinLaunch last_launch;

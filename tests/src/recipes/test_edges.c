@@ -288,6 +288,8 @@ static void split_sums_repeat_under_any_schedule(void **state)
             trial.problem.out_dtype = TG_F32;
             trial_set_tile(&trial, TG_RECIPE_WGMMA, 64, 64, 64, 4, 1);
             trial.config.split_k = parts;
+            trial.config.ping_pong = TG_OFF;
+            trial.config.cluster_m = trial.config.cluster_n = 1;
             trial.filler = fill_with_reals;
             trial.seed = seed;
             assert_ok(trial_run(&trial));

@@ -167,10 +167,22 @@ static double narrowed(const tg_problem *p, double sum)
     return round(sum / unit) * unit;
 }
 
-static double expected_sum(const tg_problem *p, const Buffer *buffers, int64_t plane, int64_t row,
-                           int64_t column)
+/* A's rows or B's columns, each as k doubles. */
+static double *operand_lines(const Buffer *buffer, Matrix matrix)
 {
-    double c = p->beta == 0 ? 0 : p->beta * element_at(&buffers[MATRIX_C], plane, row, column);
+    double *lines = calloc((size_t)element_count(buffer) + 1, sizeof(double));
+    const int64_t *shape = buffer->shape;
+    assert_non_null(lines);
+    FOR_EACH_ELEMENT(buffer, plane, row, column)
+    {
+        int64_t in_plane = matrix == MATRIX_A ? row * shape[2] + column : column * shape[1] + row;
+        lines[plane * shape[1] * shape[2] + in_plane] = element_at(buffer, plane, row, column);
+    }
+    return lines;
+}
+
+static double expected_sum(const tg_problem *p, const double *a, const double *b, double c)
+{
     if (p->alpha == 0)
         return c;
     int64_t chunk = !p->narrowing ? p->k : p->chunk ? p->chunk : type_bytes(p->dtype) == 1 ? 32 : 16;
@@ -178,8 +190,7 @@ static double expected_sum(const tg_problem *p, const Buffer *buffers, int64_t p
     for (int64_t first = 0; first < p->k; first += chunk) {
         double sum = 0;
         for (int64_t k = first; k < first + chunk && k < p->k; k++)
-            sum += element_at(&buffers[MATRIX_A], plane, row, k) *
-                   element_at(&buffers[MATRIX_B], plane, k, column);
+            sum += a[k] * b[k];
         total = p->narrowing == TG_ACCUMULATE_THEN_TRUNCATE ? narrowed(p, total + sum)
                                                             : total + (p->narrowing ? narrowed(p, sum) : sum);
     }
@@ -196,14 +207,19 @@ static double *expected_output(const Trial *trial, const Buffer *buffers)
     assert_non_null(values);
     for (int i = 0; i < p->arg_count; i++)
         names[halves + i] = trial->args[i].name;
+    double *a = operand_lines(&buffers[MATRIX_A], MATRIX_A), *b = operand_lines(&buffers[MATRIX_B], MATRIX_B);
     FOR_EACH_ELEMENT(d, plane, row, column)
     {
-        for (int half = 0; half < halves; half++)
-            *next++ = expected_sum(p, buffers, plane, row, half * d->shape[2] + column);
+        for (int64_t at = column; at < p->n; at += d->shape[2]) {
+            double c = p->beta == 0 ? 0 : p->beta * element_at(&buffers[MATRIX_C], plane, row, at);
+            *next++ = expected_sum(p, a + (plane * p->m + row) * p->k, b + (plane * p->n + at) * p->k, c);
+        }
         for (int i = 0; i < p->arg_count; i++)
             *next++ = trial->args[i].type ? element_at(&buffers[MATRIX_COUNT + i], plane, row, column)
                                           : trial->args[i].value;
     }
+    free(a);
+    free(b);
     if (!p->epilogue)
         return values;
     double *results = calloc((size_t)element_count(d) + 1, sizeof(double));
@@ -238,12 +254,28 @@ static void check_output(Trial *trial, const Buffer *d, const double *expected)
 
 /* ---- Running ---- */
 
+/* Of a sparse buffer only the rows travel. */
+static void transfer(const Buffer *buffer, bool uploads)
+{
+    int size = type_bytes(buffer->type);
+    int64_t rows = buffer->sparse ? buffer->shape[0] * buffer->shape[1] : 1;
+    size_t bytes = buffer->sparse ? (size_t)(buffer->shape[2] * size) : buffer->bytes;
+    for (int64_t row = 0; row < rows; row++) {
+        char *host =
+            buffer->sparse
+                ? buffer->data + index_of(buffer, row / buffer->shape[1], row % buffer->shape[1], 0) * size
+                : buffer->block;
+        DevicePointer device = buffer->device + (DevicePointer)(host - buffer->block);
+        assert_int_equal(uploads ? gpu->upload(device, host, bytes) : gpu->download(host, device, bytes), 0);
+    }
+}
+
 static void *address_for_kernel(Buffer *buffer, bool on_gpu)
 {
     if (!on_gpu || !buffer->block)
         return buffer->data;
     assert_int_equal(gpu->allocate(&buffer->device, buffer->bytes), 0);
-    assert_int_equal(gpu->upload(buffer->device, buffer->block, buffer->bytes), 0);
+    transfer(buffer, true);
     return (char *)pointer_from_device(buffer->device) + (buffer->data - buffer->block);
 }
 
@@ -272,7 +304,7 @@ static void launch(Trial *trial, const tg_plan *plan, const tg_problem *problem,
         fail_msg("%s: %s", trial->summary, tg_last_error());
     if (on_gpu) {
         assert_int_equal(gpu->synchronize(NULL), 0);
-        assert_int_equal(gpu->download(d->block, d->device, d->bytes), 0);
+        transfer(d, false);
     }
     release(&workspace);
 }

@@ -189,7 +189,8 @@ static void try_recipes(Search *search)
         try_automatic_recipes(search);
 }
 
-void visit_candidates(Arena *arena, const Request *request, int64_t max_m, CandidateVisitor visit, void *context)
+void visit_candidates(Arena *arena, const Request *request, int64_t max_m, CandidateVisitor visit,
+                      void *context)
 {
     Search search = {.request = request, .max_m = max_m, .visit = visit, .context = context};
     try_recipes(&search);

@@ -169,13 +169,17 @@ static const char *summarize(Arena *arena, const Product *product, const Scored 
     return text.data;
 }
 
-static Strategy strategy_of(Arena *arena, const Product *product, const Scored *scored)
+static Strategy strategy_of(Arena *arena, const Request *request, const Scored *scored)
 {
+    const Product *product = &request->product;
     const Schedule *schedule = &scored->schedule;
     const tg_config *c = &schedule->config;
     Strategy strategy = {.config = *c,
                          .summary = summarize(arena, product, scored),
                          .one_band = scored->m <= (int64_t)c->tile_m * c->cluster_m * c->tile_group,
+                         .few_tiles = !schedule->wave &&
+                                      schedule_blocks(product, schedule, scored->m) <= STRATEGY_FEW_TILES,
+                         .held_slices = schedule_held_slices(request, schedule, scored->m),
                          .wave = schedule->wave,
                          .estimated_us = scored->estimate.microseconds};
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
@@ -271,8 +275,7 @@ static void list_spans(Arena *arena, const Chooser *chooser, Choice *choice)
 {
     choice->strategy_count = choice->span_count = 0;
     for (int i = 0; i < chooser->ranking_count; i++) {
-        int strategy =
-            find_or_add(choice, strategy_of(arena, &chooser->request->product, chooser->rankings[i].best));
+        int strategy = find_or_add(choice, strategy_of(arena, chooser->request, chooser->rankings[i].best));
         choice->span_count +=
             choice->span_count == 0 || choice->spans[choice->span_count - 1].strategy != strategy;
         choice->spans[choice->span_count - 1] = (Span){chooser->rankings[i].m, strategy};

@@ -27,6 +27,9 @@ static const double FEED_CLASH = 0.256;
 static const double LATENCY_CLASH = 0.0549;
 static const double EPILOGUE_CLASH = 0.0443;
 static const double PING_PONG_HIDING = 0.00726;
+static const double UNHELD_EXIT = 1;
+static const double HELD_GAP = 400;
+static const double HELD_CLASH = 0.3;
 static const double MULTICAST_COUPLING = 0.000191;
 static const double STREAM_SLOWDOWN = 1.79;
 static const double STREAM_START = 2220;
@@ -76,8 +79,10 @@ static Model model_of(const Request *request, const Schedule *s, int64_t m)
                    .wgmma = c->recipe == TG_RECIPE_WGMMA,
                    .persistent = c->recipe == TG_RECIPE_WGMMA && s->reduction != REDUCE_IN_CLUSTER,
                    .cluster = s->reduction == REDUCE_IN_CLUSTER ? c->split_k : c->cluster_m * c->cluster_n,
+                   .held_slices = schedule_held_slices(request, s, m),
                    .tiles_down = (double)round_up(ceil_div(m, c->tile_m), c->cluster_m),
-                   .tiles_across = (double)round_up(ceil_div(product->n > 0 ? product->n : 1, c->tile_n), c->cluster_n),
+                   .tiles_across =
+                       (double)round_up(ceil_div(product->n > 0 ? product->n : 1, c->tile_n), c->cluster_n),
                    .steps = (double)ceil_div(ceil_div(product->k, c->tile_k), c->split_k)};
     /* Clusters of more than two do not tile a card's groups of SMs, and leave about one SM in eleven idle. */
     int usable = model.cluster > 2 ? request->card.sm_count * 10 / 11 : request->card.sm_count;
@@ -115,20 +120,27 @@ static double step_cycles(const Model *model, const StepCost *step, const char *
              : feed > step->compute      ? "L2 bandwidth"
              : step->shared > step->math ? "shared memory"
                                          : "arithmetic";
-    return overlapped(busy, latency, LATENCY_CLASH) * (1 + MULTICAST_COUPLING * (model->c->cluster_m * model->c->cluster_n - 1));
+    return overlapped(busy, latency, LATENCY_CLASH) *
+           (1 + MULTICAST_COUPLING * (model->c->cluster_m * model->c->cluster_n - 1));
 }
 
-static double sm_cycles(const Model *model, const StepCost *step, double epilogue, const char **limit)
+static double sm_cycles(const Model *model, const StepCost *step, EndCost end, const char **limit)
 {
+    double epilogue = end.finish + end.exit, held = (double)model->held_slices / schedule_slices(model->s);
     const Schedule *s = model->s;
     double main = model->steps * step_cycles(model, step, limit), rounds = model->rounds;
     /* A persistent block refills its ring during the epilogue; a new block starts with an empty one. */
     double gap = epilogue + (model->persistent ? NEXT_TILE : NEW_BLOCK);
-    double refill = fmin(model->c->stages, model->steps) * fmax(main / model->steps - model->together * step->compute, 0);
-    double round = s->ping_pong          ? overlapped(main, (main + gap) / 2, PING_PONG_HIDING)
-                   : model->together > 1 ? overlapped(main / model->together + gap, fmax(main, model->together * (epilogue) / 2), EPILOGUE_CLASH)
-                   : model->persistent   ? main + fmax(gap - refill, 0)
-                                         : main + gap;
+    double refill =
+        fmin(model->c->stages, model->steps) * fmax(main / model->steps - model->together * step->compute, 0);
+    double round = s->ping_pong ? overlapped(main, (main + gap) / 2, PING_PONG_HIDING)
+                   : held > 0 ? overlapped(main + end.finish + (1 - held) * end.exit * UNHELD_EXIT + HELD_GAP,
+                                           held * end.exit, HELD_CLASH)
+                   : model->together > 1
+                       ? overlapped(main / model->together + gap,
+                                    fmax(main, model->together * (epilogue) / 2), EPILOGUE_CLASH)
+                   : model->persistent ? main + fmax(gap - refill, 0)
+                                       : main + gap;
     if (!s->wave)
         return (rounds - 1) * round + main + epilogue;
     double waves = model->blocks / model->sms;
@@ -150,10 +162,12 @@ static double reread_bytes(const Model *model)
     const tg_config *c = model->c;
     double band = fmin(c->tile_group * c->cluster_m, model->tiles_down), wave = model->sms * model->together;
     double row_bytes = (double)model->product->k * model->size / c->split_k;
-    double band_bytes = fmin(band * c->tile_m, model->m) * row_bytes, b_bytes = (double)model->product->n * row_bytes;
+    double band_bytes = fmin(band * c->tile_m, model->m) * row_bytes,
+           b_bytes = (double)model->product->n * row_bytes;
     double waves_across = band * model->tiles_across / wave, bands = ceil(model->tiles_down / band);
     double a_again = fmax(waves_across - 1, 0) * misses(band_bytes + b_bytes / fmax(waves_across, 1));
-    double b_again = (bands - 1) * fmin(waves_across, 1) * misses(b_bytes + band_bytes / fmin(waves_across, 1));
+    double b_again =
+        (bands - 1) * fmin(waves_across, 1) * misses(b_bytes + band_bytes / fmin(waves_across, 1));
     return a_again * operand_bytes(model, MATRIX_A) + b_again * operand_bytes(model, MATRIX_B);
 }
 
@@ -170,27 +184,35 @@ static double dram_cycles(const Model *model)
     double outputs = model->m * (double)((product->n >> product->gated) * product->batch);
     reads += product->adds_c * outputs * type_bytes(product->c_dtype);
     for (int i = 0; i < product->arg_count; i++)
-        reads += product->args[i].by_row && product->args[i].by_column ? outputs * type_bytes(product->args[i].type) : 0;
+        reads += product->args[i].by_row && product->args[i].by_column
+                     ? outputs * type_bytes(product->args[i].type)
+                     : 0;
     return (DRAM_READ * reads + DRAM_WRITE * outputs * type_bytes(product->out_dtype)) / card_bytes(model);
 }
 
-/* Bandwidth is reached only with enough different bytes on their way, and suffers a little from too many readers. */
+/* Bandwidth is reached only with enough different bytes on their way, and suffers a little from too many
+ * readers. */
 static double memory_cycles(const Model *model, double dram)
 {
     double running = fmin(model->blocks, model->sms * model->together);
-    double trips = model->blocks / running * fmax(model->steps / fmax(model->c->stages - 1, 1), 1 / model->rounds);
-    return dram * (1 + DRAM_CROWDING * running / model->request->card.sm_count / model->together) + trips * DRAM_SATURATION;
+    double trips =
+        model->blocks / running * fmax(model->steps / fmax(model->c->stages - 1, 1), 1 / model->rounds);
+    return dram * (1 + DRAM_CROWDING * running / model->request->card.sm_count / model->together) +
+           trips * DRAM_SATURATION;
 }
 
 /* ---- Power ---- */
 
-/* A card at its power limit lowers its clock, so traffic costs time even where it is hidden. Zeros cost less. */
+/* A card at its power limit lowers its clock, so traffic costs time even where it is hidden. Zeros cost less.
+ */
 static double power_cycles(const Model *model, const StepCost *step, double dram)
 {
     const tg_config *c = model->c;
-    double used = model->m * (double)model->product->n / (model->tiles_down * c->tile_m * model->tiles_across * c->tile_n);
-    double energy = (POWER_MATH * step->math + POWER_SHARED * step->shared) * (used + POWER_PADDING * (1 - used)) +
-                    POWER_L2_BYTE * step->fetched_bytes + POWER_INBOUND_BYTE * (double)model->s->stage_bytes;
+    double used = model->m * (double)model->product->n /
+                  (model->tiles_down * c->tile_m * model->tiles_across * c->tile_n);
+    double energy =
+        (POWER_MATH * step->math + POWER_SHARED * step->shared) * (used + POWER_PADDING * (1 - used)) +
+        POWER_L2_BYTE * step->fetched_bytes + POWER_INBOUND_BYTE * (double)model->s->stage_bytes;
     return energy * model->steps * model->blocks / model->request->card.sm_count + POWER_DRAM * dram;
 }
 
@@ -198,7 +220,8 @@ static double power_cycles(const Model *model, const StepCost *step, double dram
 
 static double launch_cycles(const Model *model)
 {
-    double cycles = LAUNCH + LAUNCH_WARP * model->s->threads / WARP_SIZE + LAUNCH_BLOCK * fmin(model->blocks, model->sms * model->together);
+    double cycles = LAUNCH + LAUNCH_WARP * model->s->threads / WARP_SIZE +
+                    LAUNCH_BLOCK * fmin(model->blocks, model->sms * model->together);
     if (model->wgmma)
         cycles += LAUNCH_WGMMA + LAUNCH_STAGE * model->c->stages;
     return cycles + (model->cluster > 1 ? LAUNCH_CLUSTER + LAUNCH_CLUSTER_BLOCK * model->cluster : 0);
@@ -212,14 +235,19 @@ static double pass_cycles(const Model *model)
     double cycles = 0, read_and_written = 1 + type_bytes(product->stored_dtype) / model->size;
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++)
         if (model->s->repacks[matrix])
-            cycles += REPACK_START + operand_bytes(model, matrix) * read_and_written / card_bytes(model) *
-                                         (REPACK_BYTE + (product_is_k_major(product, matrix) ? 0 : REPACK_TURNING));
+            cycles +=
+                REPACK_START + operand_bytes(model, matrix) * read_and_written / card_bytes(model) *
+                                   (REPACK_BYTE + (product_is_k_major(product, matrix) ? 0 : REPACK_TURNING));
     if (model->s->reduction == REDUCE_IN_WORKSPACE)
-        cycles += FINISH_START + c->split_k * (FINISH_PART + FINISH_BYTE * 4 * model->m * (double)(product->n * product->batch) / card_bytes(model));
+        cycles += FINISH_START +
+                  c->split_k * (FINISH_PART + FINISH_BYTE * 4 * model->m *
+                                                  (double)(product->n * product->batch) / card_bytes(model));
     if (model->s->wave) {
-        /* Each block writes the sums of up to two pieces, and a second kernel reads a tile's one after another. */
+        /* Each block writes the sums of up to two pieces, and a second kernel reads a tile's one after
+         * another. */
         double tail = fmod(model->blocks, model->sms) / model->sms;
-        cycles += STREAM_START + 4.0 * c->tile_m * c->tile_n * (1 + tail) / STREAM_SUM_BYTES + FIRST_LOAD / 4 / fmax(tail, 1 / model->sms);
+        cycles += STREAM_START + 4.0 * c->tile_m * c->tile_n * (1 + tail) / STREAM_SUM_BYTES +
+                  FIRST_LOAD / 4 / fmax(tail, 1 / model->sms);
     }
     return cycles;
 }
@@ -229,9 +257,10 @@ Estimate estimate_cost(const Request *request, const Schedule *schedule, int64_t
     Model model = model_of(request, schedule, m);
     Estimate estimate = {.waves = model.blocks / model.sms};
     StepCost step = model_step(&model);
-    double epilogue = model_epilogue(&model), dram = dram_cycles(&model);
-    double sm = sm_cycles(&model, &step, epilogue, &estimate.limit);
-    double memory = memory_cycles(&model, dram) + DRAM_TAIL * (epilogue + step.compute);
+    EndCost end = model_end(&model);
+    double dram = dram_cycles(&model);
+    double sm = sm_cycles(&model, &step, end, &estimate.limit);
+    double memory = memory_cycles(&model, dram) + DRAM_TAIL * (end.finish + end.exit + step.compute);
     double power = power_cycles(&model, &step, dram);
     if (fmax(memory, power) > sm)
         estimate.limit = memory > power ? "DRAM bandwidth" : "power";
@@ -244,6 +273,7 @@ Estimate estimate_cost(const Request *request, const Schedule *schedule, int64_t
         cycles *= 10;
         estimate.limit = "spilled registers";
     }
-    estimate.microseconds = (launch_cycles(&model) + FIRST_LOAD + cycles + pass_cycles(&model)) / model.rates->megahertz;
+    estimate.microseconds =
+        (launch_cycles(&model) + FIRST_LOAD + cycles + pass_cycles(&model)) / model.rates->megahertz;
     return estimate;
 }

@@ -22,6 +22,7 @@ static const double TMA_OUTSIDE_ROW = 3.11;
 static const double INBOUND_BYTES = 118;
 static const double INBOUND_CLASH = 0.0838;
 static const double SPLIT_LINE_TRAFFIC = 1.87;
+static const double SHORT_ROW_TRAFFIC = 0.3;
 static const double TMA_LATENCY = 1360;
 static const double MULTICAST_LATENCY = 42.2;
 static const double STAGE_HOLD = 1.89;
@@ -59,15 +60,18 @@ static double flop_rate(const Model *model)
                                 : 0.5 * rates->f32_flops;
     if (type == TG_F64)
         return rates->f64_tensor_flops;
-    return (model->wgmma ? WGMMA_FLOPS : rates->tensor_flops) * (model_emulates_fp8(model) ? 0.5 : 2 / model->size);
+    return (model->wgmma ? WGMMA_FLOPS : rates->tensor_flops) *
+           (model_emulates_fp8(model) ? 0.5 : 2 / model->size);
 }
 
 static double strip_bytes(const SharedTile *tile)
 {
-    return power_of_two_factor((tile->transposed ? tile->rows : tile->columns) * type_bytes(tile->type), LINE_BYTES);
+    return power_of_two_factor((tile->transposed ? tile->rows : tile->columns) * type_bytes(tile->type),
+                               LINE_BYTES);
 }
 
-/* The share of a matrix's rows of 128 bytes that lie across two cache lines. Pitches are taken to be dense. */
+/* The share of a matrix's rows of 128 bytes that lie across two cache lines. Pitches are taken to be dense.
+ */
 static double split_rows(double row_bytes)
 {
     return 1 - power_of_two_factor((int64_t)row_bytes, LINE_BYTES) / (double)LINE_BYTES;
@@ -82,22 +86,28 @@ static double chunk_cycles(const Model *model)
                            : 0;
 }
 
-/* Adds an operand's traffic, and returns TMA's time for it. A block fetches only its share of what its cluster has
- * in common. TMA is slow to fill rows that lie outside the matrix, and in a single wave all wait for that block. */
+/* Adds an operand's traffic, and returns TMA's time for it. A block fetches only its share of what its
+ * cluster has in common. TMA is slow to fill rows that lie outside the matrix, and in a single wave all wait
+ * for that block. */
 static double add_tma_operand(const Model *model, Matrix matrix, StepCost *step)
 {
     const tg_config *c = model->c;
     const SharedTile *tile = &model->s->operands[matrix];
     bool is_a = matrix == MATRIX_A, k_major = tile->transposed != is_a;
     double side = is_a ? c->tile_m : c->tile_n, sharers = is_a ? c->cluster_n : c->cluster_m;
-    double extent = is_a ? model->m : (double)model->product->n, tiles = is_a ? model->tiles_down : model->tiles_across;
+    double extent = is_a ? model->m : (double)model->product->n,
+           tiles = is_a ? model->tiles_down : model->tiles_across;
     double strip = strip_bytes(tile), rows = side * c->tile_k * model->size / strip / sharers;
     double outside = 1 - extent / (tiles * side), worst_outside = fmin(outside * tiles, 1);
-    double split = model->s->repacks[matrix] ? 0 : split_rows((k_major ? (double)model->product->k : extent) * model->size);
+    double split = model->s->repacks[matrix]
+                       ? 0
+                       : split_rows((k_major ? (double)model->product->k : extent) * model->size);
     double boxes = (k_major ? c->tile_k : side) * model->size / strip;
-    step->fetched_bytes += rows * strip * (1 - outside) * (1 + SPLIT_LINE_TRAFFIC * split);
+    step->fetched_bytes += rows * (strip + SHORT_ROW_TRAFFIC * (LINE_BYTES - strip)) * (1 - outside) *
+                           (1 + SPLIT_LINE_TRAFFIC * split);
     outside += (worst_outside - outside) / model->rounds;
-    return boxes * TMA_BOX + rows * (outside * TMA_OUTSIDE_ROW + (1 - outside) * (TMA_ROW + split * TMA_SPLIT_ROW));
+    return boxes * TMA_BOX +
+           rows * (outside * TMA_OUTSIDE_ROW + (1 - outside) * (TMA_ROW + split * TMA_SPLIT_ROW));
 }
 
 static StepCost wgmma_step(const Model *model)
@@ -111,11 +121,13 @@ static StepCost wgmma_step(const Model *model)
     double tensor = overlapped(WGMMA_SLOWNESS * step.math, WGMMA_SHARED * step.shared, WGMMA_SHARED_CLASH);
     double chunks = chunk_cycles(model), at_once = groups * model->together;
     double drains = s->chunk ? ceil((double)c->tile_k / s->chunk) : c->stages == 1 || s->first_in_registers;
-    double serial = first / 64 / groups * depth_bytes / INSTRUCTION_DEPTH_BYTES * WGMMA_LATENCY + STEP_LATENCY;
+    double serial =
+        first / 64 / groups * depth_bytes / INSTRUCTION_DEPTH_BYTES * WGMMA_LATENCY + STEP_LATENCY;
     step.compute = at_once > 1 ? overlapped(tensor, chunks, CHUNK_CLASH) : tensor + chunks;
     step.compute = fmax(step.compute + (STEP_GAP + drains * DRAIN) / at_once, serial / model->together);
 
-    double tma = TMA_STEP / model->together + add_tma_operand(model, MATRIX_A, &step) + add_tma_operand(model, MATRIX_B, &step);
+    double tma = TMA_STEP / model->together + add_tma_operand(model, MATRIX_A, &step) +
+                 add_tma_operand(model, MATRIX_B, &step);
     step.feed = overlapped(tma, (double)s->stage_bytes / INBOUND_BYTES, INBOUND_CLASH);
     step.round_trip = TMA_LATENCY + (c->cluster_m * c->cluster_n > 1) * MULTICAST_LATENCY + step.feed +
                       (drains > 0 ? 1 : STAGE_HOLD) * step.compute;
@@ -128,23 +140,30 @@ static StepCost lockstep_step(const Model *model)
     const Schedule *s = model->s;
     double depth_bytes = c->tile_k * model->size, warps = s->threads / (double)WARP_SIZE * model->together;
     double read = (c->tile_m * c->warps_n + c->tile_n * c->warps_m) * depth_bytes *
-                  (c->recipe == TG_RECIPE_SIMT ? 4 : c->recipe == TG_RECIPE_WMMA ? 2 : 1);
-    StepCost step = {
-        .math = 2.0 * c->tile_m * c->tile_n * c->tile_k / flop_rate(model),
-        .shared = (read + (c->tile_m + c->tile_n) * depth_bytes / 2) / SHARED_BYTES,
-        .fetched_bytes = (fmin(c->tile_m, model->m) + fmin(c->tile_n, (double)model->product->n)) * c->tile_k *
-                         type_bytes(model->product->stored_dtype)};
+                  (c->recipe == TG_RECIPE_SIMT   ? 4
+                   : c->recipe == TG_RECIPE_WMMA ? 2
+                                                 : 1);
+    StepCost step = {.math = 2.0 * c->tile_m * c->tile_n * c->tile_k / flop_rate(model),
+                     .shared = (read + (c->tile_m + c->tile_n) * depth_bytes / 2) / SHARED_BYTES,
+                     .fetched_bytes =
+                         (fmin(c->tile_m, model->m) + fmin(c->tile_n, (double)model->product->n)) *
+                         c->tile_k * type_bytes(model->product->stored_dtype)};
     double issue = 0, chunks = chunk_cycles(model);
     bool in_background = true;
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
-        issue += s->operands[matrix].rows * s->operands[matrix].columns * model->size / s->copy_bytes[matrix] /
-                 WARP_SIZE * (s->copies_in_background[matrix] ? COPY_ISSUE : 2 * COPY_ISSUE);
+        issue += s->operands[matrix].rows * s->operands[matrix].columns * model->size /
+                 s->copy_bytes[matrix] / WARP_SIZE *
+                 (s->copies_in_background[matrix] ? COPY_ISSUE : 2 * COPY_ISSUE);
         in_background &= s->copies_in_background[matrix];
     }
     /* Each of an SM's four schedulers needs a warp, and a second one to cover barriers and loads. */
-    double busy = (warps > 4 ? overlapped(step.math, chunks, CHUNK_CLASH) : step.math + chunks) + issue + LOCKSTEP_SHARED * step.shared;
-    double stalls = LOCKSTEP_LATENCY + (c->recipe == TG_RECIPE_SIMT ? 0 : FRAGMENT_LATENCY * c->tile_k / s->step);
-    step.compute = fmax(busy / fmin(warps / 4, 1) + LOCKSTEP_BARRIER + (warps < 8 ? stalls / model->together : 0), step.shared);
+    double busy = (warps > 4 ? overlapped(step.math, chunks, CHUNK_CLASH) : step.math + chunks) + issue +
+                  LOCKSTEP_SHARED * step.shared;
+    double stalls =
+        LOCKSTEP_LATENCY + (c->recipe == TG_RECIPE_SIMT ? 0 : FRAGMENT_LATENCY * c->tile_k / s->step);
+    step.compute =
+        fmax(busy / fmin(warps / 4, 1) + LOCKSTEP_BARRIER + (warps < 8 ? stalls / model->together : 0),
+             step.shared);
     step.feed = (double)s->stage_bytes / COPY_INBOUND_BYTES;
     step.round_trip = COPY_LATENCY + step.feed + step.compute;
     if (!in_background) /* then stages hide nothing */
@@ -166,35 +185,45 @@ static double input_cycles(const Model *model, double elements)
         if (i < 0 ? !product->adds_c : !product->args[i].by_row || !product->args[i].by_column)
             continue;
         bool along = model->s->swapped == (i < 0 && product->transposed[MATRIX_C]);
-        cycles += elements * (model->s->early_input == INPUT_ARG + i ? EARLY_INPUT_ELEMENT : (along ? 1 : 4) * INPUT_ELEMENT);
+        cycles += elements * (model->s->early_input == INPUT_ARG + i ? EARLY_INPUT_ELEMENT
+                                                                     : (along ? 1 : 4) * INPUT_ELEMENT);
     }
     return cycles;
 }
 
-double model_epilogue(const Model *model)
+static double exit_cycles(const Model *model, double elements, double registers)
 {
     const tg_config *c = model->c;
     const Schedule *s = model->s;
     const Product *product = model->product;
-    double elements = fmin(c->tile_m, (double)round_up((int64_t)model->m, 8)) * s->width;
-    double size = type_bytes(product->out_dtype), share = s->reduction == REDUCE_IN_CLUSTER ? 1.0 / c->split_k : 1;
-    double registers = c->tile_m * s->width / (double)(c->warps_m * c->warps_n * WARP_SIZE);
-    double slices = ceil((double)c->tile_m / s->slice[0]) * ceil((double)s->width / s->slice[1]);
+    double size = type_bytes(product->out_dtype), slices = schedule_slices(s);
     if (s->reduction == REDUCE_IN_WORKSPACE)
-        return EXIT_START + 4 * elements / SUM_STORE_BYTES + registers * STORE_REGISTER;
-    double cycles = EXIT_START + share * input_cycles(model, elements);
-    if (model->request->epilogue)
-        cycles += share * (c->tile_m * s->width * EXPRESSION_ELEMENT + registers * EXPRESSION_REGISTER);
+        return 4 * elements / SUM_STORE_BYTES + registers * STORE_REGISTER;
     if (s->reduction == REDUCE_IN_CLUSTER)
-        return cycles + CLUSTER_SUM_START + CLUSTER_SUM_PART * c->split_k +
-               4.0 * c->tile_m * c->tile_n * (1 - share) / CLUSTER_SUM_BYTES;
+        return CLUSTER_SUM_START + CLUSTER_SUM_PART * c->split_k +
+               4.0 * c->tile_m * c->tile_n * (1 - 1.0 / c->split_k) / CLUSTER_SUM_BYTES;
     if (s->exit == EXIT_TMA) {
         double rows = elements * size / strip_bytes(&s->staging);
         double length = product->transposed[MATRIX_D] ? model->m : (double)(product->n >> product->gated);
-        double split = fmax(split_rows(length * size), split_rows((product->transposed[MATRIX_D] ? c->tile_m : s->width) * size));
-        return cycles + rows * (LINE_BYTES / TMA_EXIT_BYTES + split * TMA_EXIT_SPLIT_ROW) + slices * TMA_EXIT_SLICE + registers * TMA_EXIT_REGISTER;
+        double split = fmax(split_rows(length * size),
+                            split_rows((product->transposed[MATRIX_D] ? c->tile_m : s->width) * size));
+        return rows * (LINE_BYTES / TMA_EXIT_BYTES + split * TMA_EXIT_SPLIT_ROW) + slices * TMA_EXIT_SLICE +
+               registers * TMA_EXIT_REGISTER;
     }
     double run_bytes = schedule_output_run(product) * size;
-    return cycles + elements * size / (STORE_BYTES * fmin(run_bytes / 8, 1)) + registers * STORE_REGISTER +
+    return elements * size / (STORE_BYTES * fmin(run_bytes / 8, 1)) + registers * STORE_REGISTER +
            (s->exit == EXIT_DIRECT ? 0 : slices * STAGED_SLICE);
+}
+
+EndCost model_end(const Model *model)
+{
+    const tg_config *c = model->c;
+    const Schedule *s = model->s;
+    double elements = fmin(c->tile_m, (double)round_up((int64_t)model->m, 8)) * s->width;
+    double registers = c->tile_m * s->width / (double)(c->warps_m * c->warps_n * WARP_SIZE);
+    double share = s->reduction == REDUCE_IN_WORKSPACE ? 0 : 1.0 / c->split_k,
+           finish = input_cycles(model, elements);
+    if (model->request->epilogue)
+        finish += c->tile_m * s->width * EXPRESSION_ELEMENT + registers * EXPRESSION_REGISTER;
+    return (EndCost){share * finish, EXIT_START + exit_cycles(model, elements, registers)};
 }

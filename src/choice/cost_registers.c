@@ -1,17 +1,33 @@
 /* How many registers a kernel will take, guessed before it is compiled. */
 #include "choice/model.h"
 
+/* Beside the sums, for a slice's inputs and addresses. */
+static double finishing_registers(const Model *model)
+{
+    const Schedule *s = model->s;
+    const Product *product = model->product;
+    int band = model->c->tile_m / model->c->split_k;
+    if (s->reduction == REDUCE_IN_CLUSTER && band > 16 && band % 8)
+        return INFINITY; /* such a band does not spread over the threads, so each holds much of it */
+    if (s->exit != EXIT_TMA || product->adds_c ||
+        (model->request->epilogue && type_bytes(product->out_dtype) != 2))
+        return 72;
+    double registers = model->request->epilogue ? 40 : 0;
+    for (const ArgFacts *arg = product->args; arg < product->args + product->arg_count; arg++)
+        registers +=
+            arg->by_column ? (arg->by_row || arg->strided ? 32 : 4 * type_bytes(arg->type)) : 4 * arg->by_row;
+    return fmin(registers, 72);
+}
+
 static double wgmma_registers(const Model *model)
 {
     const tg_config *c = model->c;
     const Schedule *s = model->s;
-    /* Any epilogue but a cast and a TMA store needs room for a slice's inputs and addresses. */
-    bool plain = s->exit == EXIT_TMA && !model->request->epilogue && !model->product->adds_c;
-    double finishing = plain ? 0 : 72.0 + (s->accumulator_registers >> s->has_partial_sum);
     int first_rows = s->swapped ? c->tile_n : c->tile_m;
-    double fragments = s->first_in_registers ? first_rows * c->tile_k / (32.0 * c->warps_m) : 0;
-    return fmax(32 + s->accumulator_registers + fragments + (model->product->narrowing ? 24 : 0) + (s->wave ? 8 : 0),
-                finishing);
+    double fragments = s->first_in_registers ? 8 + first_rows * c->tile_k / (32.0 * c->warps_m) : 0;
+    return fmax(32 + s->accumulator_registers + fragments + (model->product->narrowing ? 24 : 0) +
+                    (s->wave ? 8 : 0),
+                finishing_registers(model) + (s->accumulator_registers >> s->has_partial_sum));
 }
 
 static double lockstep_registers(const Model *model)
@@ -25,12 +41,15 @@ static double lockstep_registers(const Model *model)
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
         const SharedTile *tile = &s->operands[matrix];
         double copies = tile->rows * tile->columns * model->size / s->copy_bytes[matrix] / s->threads;
-        registers += copies * (s->copies_in_background[matrix] ? 1 : 1 + fmax(s->copy_bytes[matrix] / 4.0, 1));
+        registers +=
+            copies * (s->copies_in_background[matrix] ? 1 : 1 + fmax(s->copy_bytes[matrix] / 4.0, 1));
         if (c->recipe == TG_RECIPE_MMA && model->size == 1 && tile->transposed == (matrix == MATRIX_A))
             registers += 2 * fragments;
     }
-    registers += fragments * (c->frag_depth + (model->product->dtype == TG_TF32) + 2 * model_emulates_fp8(model));
-    return fmax(registers, model->request->epilogue && model->size == 8 ? 128.0 + s->accumulator_registers : 0);
+    registers +=
+        fragments * (c->frag_depth + (model->product->dtype == TG_TF32) + 2 * model_emulates_fp8(model));
+    return fmax(registers,
+                model->request->epilogue && model->size == 8 ? 128.0 + s->accumulator_registers : 0);
 }
 
 bool model_spills(const Model *model)

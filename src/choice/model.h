@@ -23,7 +23,7 @@ typedef struct Model {
     const Rates *rates;
     double m, size;
     bool wgmma, persistent;
-    int cluster;
+    int cluster, held_slices;
     double tiles_down, tiles_across, steps;
     double blocks, sms; /* the SMs are those that clusters of this size can fill */
     double together;    /* blocks that share an SM */
@@ -40,7 +40,13 @@ typedef struct StepCost {
 } StepCost;
 
 StepCost model_step(const Model *model);
-double model_epilogue(const Model *model);
+
+/* The end of a tile: computing its values, and taking them out. */
+typedef struct EndCost {
+    double finish, exit;
+} EndCost;
+
+EndCost model_end(const Model *model);
 double model_blocks_per_sm(const Model *model);
 bool model_spills(const Model *model);
 

@@ -1,7 +1,7 @@
 /* The fine steps between candidates: clusters, depths, stages, widths and the order of tiles. */
 #include "choice/candidates.h"
 
-enum { LEAST_DEPTH_BYTES = 64, MOST_DEPTH_BYTES = 512, WIDTH_STEP = 8 };
+enum { LEAST_DEPTH_BYTES = 64, MOST_DEPTH_BYTES = 512, MOST_UNROLLED_DEPTH = 128, WIDTH_STEP = 8 };
 
 typedef struct Neighbourhood {
     const Request *request;
@@ -44,7 +44,10 @@ static void try_depths(const Neighbourhood *near)
 {
     const Product *product = &near->request->product;
     int size = type_bytes(product->dtype);
-    for (int bytes = LEAST_DEPTH_BYTES; bytes <= MOST_DEPTH_BYTES && bytes / size < 2 * product->k; bytes *= 2) {
+    /* The other recipes unroll a step's loads of fragments, which soon spills. */
+    int most =
+        near->centre.recipe == TG_RECIPE_WGMMA ? MOST_DEPTH_BYTES : MOST_UNROLLED_DEPTH * min_int(size, 2);
+    for (int bytes = LEAST_DEPTH_BYTES; bytes <= most && bytes / size < 2 * product->k; bytes *= 2) {
         tg_config config = reopened(near);
         config.tile_k = bytes / size;
         if (config.tile_k != near->centre.tile_k)

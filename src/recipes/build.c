@@ -59,7 +59,9 @@ Module *strategy_build(Arena *arena, const Request *request, const Strategy *str
                 .schedule = &schedule,
                 .config = &schedule.config,
                 .epilogue = parse_epilogue(arena, request),
-                .one_band = strategy->one_band};
+                .one_band = strategy->one_band,
+                .few_tiles = strategy->few_tiles,
+                .held_slices = strategy->held_slices};
     Module *module = r.b->module;
     module->description = describe(arena, request, strategy, step);
     module->dependent_launch = schedule.config.dependent_launch == TG_ON;

@@ -1,2 +1,2 @@
-library_sources += files('build.c', 'finish.c', 'lockstep.c', 'output.c', 'parameters.c', 'passes.c', 'schedule.c', 'stream.c',
+library_sources += files('build.c', 'finish.c', 'held.c', 'lockstep.c', 'output.c', 'parameters.c', 'passes.c', 'schedule.c', 'stream.c',
                          'sum.c', 'tiles.c', 'wgmma.c')

@@ -86,11 +86,11 @@ static void write_slice_as_sums(Recipe *r, const Slice *slice, Value part, Value
 }
 
 /* With two buffers, one barrier both publishes this slice and frees the buffer of the next. */
-static void write_staged_slice(Recipe *r, Slice *slice)
+void write_staged_slice(Recipe *r, const Slice *slice, Value values)
 {
     Builder *b = r->b;
     bool by_tma = r->schedule->exit == EXIT_TMA;
-    Value values = finish_values(r, slice), buffer = slice->buffer;
+    Value buffer = slice->buffer;
     IR(b, OP_STORE, buffer, values);
     if (by_tma && !r->schedule->early_input)
         IR(b, OP_COPY_WAIT, ir_int(b, 0));
@@ -110,17 +110,10 @@ static void write_slice(Recipe *r, Slice *slice, Value part, Value team)
     else if (r->schedule->exit == EXIT_DIRECT)
         store_output(r, finish_values(r, slice), slice->matrix, slice->row, slice->column);
     else
-        write_staged_slice(r, slice);
+        write_staged_slice(r, slice, finish_values(r, slice));
 }
 
-static int count_slices(const Recipe *r)
-{
-    const Schedule *s = r->schedule;
-    return (int)(ceil_div(r->config->tile_m, s->slice[0]) * ceil_div(s->width, s->slice[1]));
-}
-
-/* Without `total`, the slice has only its place and its buffer. */
-static Slice cut_slice(Recipe *r, Value total, const Work *work, Value team, int index)
+Slice cut_slice(Recipe *r, Value total, const Work *work, Value team, int index)
 {
     Builder *b = r->b;
     const Schedule *s = r->schedule;
@@ -147,7 +140,7 @@ void fetch_early_input(Recipe *r, const Work *work, Value team)
     b->note = "The epilogue's input arrives while the tile is multiplied.";
     IR(b, OP_COPY_WAIT, ir_int(b, 0));
     IR0(b, OP_SYNC);
-    for (int index = 0; index < count_slices(r); index++) {
+    for (int index = 0; index < schedule_slices(r->schedule); index++) {
         Slice slice = cut_slice(r, 0, work, team, index);
         copy_early_input(r, &slice);
     }
@@ -192,15 +185,11 @@ static void reduce_in_cluster(Recipe *r, Value total, const Work *work)
     }
 }
 
-void write_tile(Recipe *r, Value total, const Work *work, Value team)
+void write_slices(Recipe *r, Value total, const Work *work, Value team, const Value *held)
 {
     Builder *b = r->b;
     const Schedule *s = r->schedule;
-    if (s->reduction == REDUCE_IN_CLUSTER) {
-        reduce_in_cluster(r, oriented(r, total, s->swapped), work);
-        return;
-    }
-    int count = count_slices(r);
+    int count = schedule_slices(s), first_held = count - r->held_slices;
     b->note = "Finish the tile a slice at a time.";
     if (s->early_input) {
         IR0(b, OP_SYNC);
@@ -220,6 +209,17 @@ void write_tile(Recipe *r, Value total, const Work *work, Value team)
             ahead = cut_slice(r, total, work, team, index + 1);
             load_inputs(r, &ahead);
         }
-        write_slice(r, &slice, work->part, team);
+        if (held && index >= first_held)
+            IR(b, OP_ASSIGN, held[index - first_held], finish_values(r, &slice));
+        else
+            write_slice(r, &slice, work->part, team);
     }
+}
+
+void write_tile(Recipe *r, Value total, const Work *work, Value team)
+{
+    if (r->schedule->reduction == REDUCE_IN_CLUSTER)
+        reduce_in_cluster(r, oriented(r, total, r->schedule->swapped), work);
+    else
+        write_slices(r, total, work, team, NULL);
 }

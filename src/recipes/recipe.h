@@ -12,7 +12,8 @@ typedef struct Recipe {
     const Schedule *schedule;
     const tg_config *config;
     const Epilogue *epilogue; /* or NULL */
-    bool one_band;
+    bool one_band, few_tiles; /* these three are the strategy's */
+    int held_slices;
 
     /* Parameters, or 0 where the kernel has none. `width` is D's, and `partials` holds split sums. */
     Value m, n, k, width, batch, alpha, beta;
@@ -75,6 +76,9 @@ Value rows_layout(Recipe *r, int rows, int columns, bool transposed, int run);
 /* Counts the pieces of work, each a cluster's, and gives the one with this index. */
 void count_work(Recipe *r, int parts);
 Work find_work(Recipe *r, Value index, int parts);
+
+/* A grid of `programs`, or an impossible one, which is refused, if the kernel could not number the work. */
+void set_grid(Recipe *r, Value programs);
 
 /* Only the tile, for the block at this place in its cluster. */
 Work place_tile(Recipe *r, Value index, int parts, const Value in_cluster[2]);
@@ -162,5 +166,26 @@ void fetch_early_input(Recipe *r, const Work *work, Value team);
 
 /* Takes a block's [tile_m, tile_n] sums to D or to the workspace. `team` picks its staging buffers. */
 void write_tile(Recipe *r, Value total, const Work *work, Value team);
+
+/* Its parts. Without `total`, a slice has only its place and its buffer. The strategy's held slices go to the
+ * variables in `held`. */
+Slice cut_slice(Recipe *r, Value total, const Work *work, Value team, int index);
+void write_slices(Recipe *r, Value total, const Work *work, Value team, const Value *held);
+void write_staged_slice(Recipe *r, const Slice *slice, Value values);
+
+/* ---- held.c ---- */
+
+/* The variables that carry slices into the next tile's steps. One leaves every `gap` steps, until `end`. */
+typedef struct Held {
+    Value values[MOST_HELD_SLICES];
+    Value matrix, down, across; /* counted in tiles, so that TMA sees what their place is a multiple of */
+    Value gap, end;
+} Held;
+
+Held begin_holding(Recipe *r, Value layout);
+
+/* In place of write_tile. */
+void write_and_hold_tile(Recipe *r, Value total, const Work *work, const Held *held, Value is_last);
+void write_due_slice(Recipe *r, const Held *held, Value step);
 
 #endif

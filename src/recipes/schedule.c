@@ -8,6 +8,7 @@ enum {
     STAGE_BARRIER_BYTES = 16,
     LEAST_STAGES_BESIDE_INPUT = 3,
     MOST_FETCH_PARTS = 2,
+    MOST_SUMS_WITHOUT_MOVING = 48,
     LEAST_STREAMED_BYTES = 8 << 20
 };
 
@@ -72,6 +73,41 @@ bool schedule_streams(const Product *product, const Schedule *schedule, Matrix m
     return c->recipe == TG_RECIPE_WGMMA && once && !schedule->repacks[matrix] &&
            !(product->repeated[matrix] && product->batch > 1) &&
            elements * type_bytes(product->dtype) >= LEAST_STREAMED_BYTES;
+}
+
+double schedule_blocks(const Product *product, const Schedule *schedule, int64_t m)
+{
+    const tg_config *c = &schedule->config;
+    return (double)round_up(ceil_div(m, c->tile_m), c->cluster_m) *
+           (double)round_up(ceil_div(product->n, c->tile_n), c->cluster_n) * (double)product->batch *
+           c->split_k;
+}
+
+int schedule_slices(const Schedule *s)
+{
+    return (int)(ceil_div(s->config.tile_m, s->slice[0]) * ceil_div(s->width, s->slice[1]));
+}
+
+int schedule_slice_registers(const Product *product, const Schedule *s)
+{
+    int bytes = s->slice[0] * s->slice[1] * type_bytes(product->out_dtype);
+    return (int)ceil_div(bytes / 4, (int64_t)s->config.warps_m * WARP_SIZE);
+}
+
+/* Another team, or another block on the SM, hides an epilogue already. And the slices can leave only while a
+ * product is in flight. */
+int schedule_held_slices(const Request *request, const Schedule *s, int64_t m)
+{
+    const Product *product = &request->product;
+    const tg_config *c = &s->config;
+    if (s->exit != EXIT_TMA || s->ping_pong || s->reduction || s->early_input || !s->overlaps_steps ||
+        2 * s->shared_bytes <= request->card.shared_bytes ||
+        schedule_blocks(product, s, m) <= request->card.sm_count)
+        return 0;
+    int room = s->threads > 384 ? 112 : s->threads == 288 ? 128 : 200;
+    int spare = room - (request->epilogue || product->adds_c ? 48 : 0) - s->accumulator_registers;
+    int most = min_int(min_int(schedule_slices(s), MOST_HELD_SLICES), (int)ceil_div(product->k, c->tile_k));
+    return max_int(min_int(spare / schedule_slice_registers(product, s), most), 0);
 }
 
 int schedule_output_run(const Product *product)
@@ -175,9 +211,12 @@ static bool check_warps(Resolver *r)
                       c->cluster_n, IR_MAX_CLUSTER);
     r->period[s->swapped] = 16 * warps;
     r->period[!s->swapped] = r->product->dtype == TG_I8 ? 16 : 8;
-    /* Registers move between whole warpgroups, which is needed only beside several groups of consumers. */
+    /* Registers move between whole warpgroups, so a producer is one only where the consumers need its share.
+     */
+    int sums = c->tile_m * c->tile_n / (warps * WARP_SIZE) * (1 + s->has_partial_sum);
     warps *= 1 + s->ping_pong;
-    s->threads = (warps + (warps > 4 ? 4 : 1)) * WARP_SIZE;
+    s->moves_registers = warps > 8 || (warps == 8 && sums > MOST_SUMS_WITHOUT_MOVING);
+    s->threads = (warps + (s->moves_registers ? 4 : 1)) * WARP_SIZE;
     return true;
 }
 
@@ -407,7 +446,7 @@ static void resolve_inputs(const Resolver *r)
     Schedule *s = r->schedule;
     if (s->exit != EXIT_TMA)
         return;
-    int slices = (int)(ceil_div(c->tile_m, s->slice[0]) * ceil_div(s->width, s->slice[1]));
+    int slices = schedule_slices(s);
     int64_t left = r->request->card.shared_bytes - slices * (1 + s->ping_pong) * bytes_of(&s->staging);
     int stages = c->stages ? c->stages : LEAST_STAGES_BESIDE_INPUT;
     if (!s->wave && stages >= LEAST_STAGES_BESIDE_INPUT &&
@@ -487,5 +526,7 @@ bool schedule_resolve(const Request *request, const tg_config *config, Schedule 
         return false;
     if (c->recipe != TG_RECIPE_WGMMA)
         resolve_copies(&r);
+    else
+        schedule->overlaps_steps = schedule->chunk == 0 && c->stages > 1 && !schedule->first_in_registers;
     return true;
 }

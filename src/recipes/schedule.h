@@ -23,6 +23,8 @@ typedef enum Exit {
 /* An input of the epilogue: one of these, or an argument's index from INPUT_ARG on. */
 enum { INPUT_NONE, INPUT_C, INPUT_ARG };
 
+enum { MOST_HELD_SLICES = 8 };
+
 /* A shared tile as the product sees it, and whether it is stored the other way round. */
 typedef struct SharedTile {
     tg_type type;
@@ -36,6 +38,7 @@ typedef struct Schedule {
     bool swapped, ping_pong;
     bool repacks[2];         /* A, B: into the workspace, with K along aligned rows */
     bool first_in_registers; /* threads load wgmma's first operand, which spares it a repack */
+    bool overlaps_steps;     /* a wgmma is issued while the one of the step before is in flight */
     Reduction reduction;
     int wave;             /* clusters that share the last wave */
     int width;            /* of a tile of D: half of tile_n in a gated product */
@@ -57,6 +60,7 @@ typedef struct Schedule {
     SharedTile staged_c;
 
     int threads;
+    bool moves_registers; /* from the producer to the consumers */
     int64_t stage_bytes, shared_bytes;
     int accumulator_registers; /* in a thread */
 } Schedule;
@@ -77,6 +81,16 @@ const char *schedule_repack_reason(const Product *product, Matrix matrix);
 
 /* Whether TMA reads each element of this large operand only once, at this m or any below it. */
 bool schedule_streams(const Product *product, const Schedule *schedule, Matrix matrix, int64_t m);
+
+/* The pieces of work at this m: tiles, or their parts in split-K. */
+double schedule_blocks(const Product *product, const Schedule *schedule, int64_t m);
+
+/* Into how many slices a tile of D is cut, and the registers that a finished one takes in a thread. */
+int schedule_slices(const Schedule *schedule);
+int schedule_slice_registers(const Product *product, const Schedule *schedule);
+
+/* How many of a tile's slices wait in registers for the block's next tile, where it has one at this m. */
+int schedule_held_slices(const Request *request, const Schedule *schedule, int64_t m);
 
 /* How many neighbours in a stored row of D can be written as one. */
 int schedule_output_run(const Product *product);

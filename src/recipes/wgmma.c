@@ -79,19 +79,28 @@ static void release_if(Recipe *r, Value condition)
     IR0(r->b, OP_END);
 }
 
-static void sum_over_k(Recipe *r, const Sum *sum, const Work *work)
+/* Between two tiles, clearing the sums would hold up the tensor cores, so the first product overwrites them.
+ * An epilogue that computes needs their registers instead. */
+static bool keeps_sums(const Recipe *r)
+{
+    return r->held_slices && !r->epilogue && !r->beta;
+}
+
+static void sum_over_k(Recipe *r, const Sum *sum, const Work *work, const Held *held)
 {
     Builder *b = r->b;
     const Schedule *s = r->schedule;
-    bool overlaps = s->chunk == 0 && r->config->stages > 1 && !s->first_in_registers;
+    bool overlaps = s->overlaps_steps;
     int tile_k = r->config->tile_k, depth = piece_depth(r);
     Value step = ir_name(b, IR(b, OP_FOR, work->first_step, work->end_step, ir_int(b, 1)), "k_step");
     Value stage = ir_name(b, IR(b, OP_WAIT, r->pipe), "stage");
     if (overlaps) {
-        multiply(r, sum->total, stage, 0, 0);
+        multiply(r, sum->total, stage, 0, keeps_sums(r) ? IR(b, OP_LT, work->first_step, step) : 0);
         b->note = "This step's product keeps running, and the one before has finished with its stage.";
         IR(b, OP_MMA_WAIT, ir_int(b, 1));
         release_if(r, IR(b, OP_LT, work->first_step, step));
+        if (r->held_slices)
+            write_due_slice(r, held, step);
     }
     for (int first_k = 0; !overlaps && first_k < tile_k; first_k += depth) {
         begin_piece(r, step, first_k);
@@ -112,6 +121,16 @@ static void sum_over_k(Recipe *r, const Sum *sum, const Work *work)
     }
 }
 
+static Value accumulator_layout(Recipe *r)
+{
+    Builder *b = r->b;
+    const tg_config *c = r->config;
+    bool swapped = r->schedule->swapped;
+    const Value shape[] = {ir_int(b, swapped ? c->tile_n : c->tile_m),
+                           ir_int(b, swapped ? c->tile_m : c->tile_n), ir_int(b, c->warps_m), ir_int(b, 1)};
+    return ir_op(b, OP_MMA_LAYOUT, 4, shape);
+}
+
 static void consume(Recipe *r, int registers)
 {
     Builder *b = r->b;
@@ -124,7 +143,10 @@ static void consume(Recipe *r, int registers)
     Value team = begin_role(r, "consumer", teams * c->warps_m, registers, teams), owner = 0;
     if (s->ping_pong)
         owner = ir_name(b, IR(b, OP_VAR, ir_int(b, 0)), "owner");
-    Work work = work_at(r, begin_tiles(r));
+    Held held = r->held_slices ? begin_holding(r, accumulator_layout(r)) : (Held){0};
+    Sum sum = keeps_sums(r) ? begin_sum(r, accumulator_layout(r), NULL) : (Sum){0};
+    Value index = begin_tiles(r);
+    Work work = work_at(r, index);
     if (s->ping_pong) {
         IR(b, OP_IF, IR(b, OP_NE, owner, team));
         IR(b, OP_SKIP, r->pipe, IR(b, OP_SUB, work.end_step, work.first_step));
@@ -132,14 +154,17 @@ static void consume(Recipe *r, int registers)
     }
     Value own_buffers = s->ping_pong ? team : ir_int(b, 0);
     fetch_early_input(r, &work, own_buffers);
-    const Value shape[] = {ir_int(b, s->swapped ? c->tile_n : c->tile_m),
-                           ir_int(b, s->swapped ? c->tile_m : c->tile_n), ir_int(b, c->warps_m),
-                           ir_int(b, 1)};
-    Sum sum = begin_sum(r, ir_op(b, OP_MMA_LAYOUT, 4, shape), &work);
+    if (!keeps_sums(r))
+        sum = begin_sum(r, accumulator_layout(r), &work);
     if (s->ping_pong)
         IR0(b, OP_TURN_WAIT);
-    sum_over_k(r, &sum, &work);
-    (s->wave ? write_stream_tile : write_tile)(r, sum.total, &work, own_buffers);
+    sum_over_k(r, &sum, &work, &held);
+    if (r->held_slices) {
+        Value left = IR(b, OP_SUB, r->work_count, index);
+        write_and_hold_tile(r, sum.total, &work, &held, IR(b, OP_LE, left, IR0(b, OP_PROGRAM_COUNT)));
+    } else {
+        (s->wave ? write_stream_tile : write_tile)(r, sum.total, &work, own_buffers);
+    }
     if (s->ping_pong) {
         IR0(b, OP_END);
         IR(b, OP_ASSIGN, owner, IR(b, OP_XOR, owner, ir_int(b, 1)));
@@ -159,19 +184,14 @@ void build_wgmma(Recipe *r)
     count_work(r, parts_in_grid(r));
     if (s->wave)
         count_stream_work(r);
-    module->grid = r->work_count;
-    if (!splits_in_cluster(r)) {
-        /* A count that the loop could not reach in 32 bits asks for an impossible grid, which is refused. */
-        Value countable = IR(b, OP_LE, r->work_count, ir_int(b, IR_MAX_EXTENT));
-        Value programs = IR(b, OP_MIN, r->work_count, IR0(b, OP_RESIDENT_PROGRAMS));
-        module->grid = IR(b, OP_SELECT, countable, programs, ir_int(b, -1));
-    }
+    set_grid(r, splits_in_cluster(r) ? r->work_count
+                                     : IR(b, OP_MIN, r->work_count, IR0(b, OP_RESIDENT_PROGRAMS)));
     declare_pipe(r, true);
     if (s->staging_buffers)
         r->staging = declare_shared(r, "staging", &s->staging, s->staging_buffers * (1 + s->ping_pong), 0,
                                     splits_in_cluster(r) ? r->pipe : 0);
     int consumers = c->warps_m * (1 + s->ping_pong);
     bool crowded = s->accumulator_registers > 192;
-    consume(r, consumers == 4 ? 0 : consumers == 12 ? 152 : crowded ? 240 : 232);
-    produce(r, module->warps - consumers, consumers == 4 ? 0 : consumers == 12 ? 56 : crowded ? 24 : 40);
+    consume(r, !s->moves_registers ? 0 : consumers == 12 ? 152 : crowded ? 240 : 232);
+    produce(r, module->warps - consumers, !s->moves_registers ? 0 : consumers == 12 ? 56 : crowded ? 24 : 40);
 }

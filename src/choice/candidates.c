@@ -118,7 +118,7 @@ static void try_wgmma(Search *search)
             tile_depths(&search->request->product, 32),
             {FIELD(cluster_m), {1}},
             {FIELD(cluster_n), {1}},
-            {FIELD(split_k), {1, 2, 4, 8, 32}},
+            {FIELD(split_k), {1, 2, 4, 7, 20}},
         };
         try_dimensions(search, TG_RECIPE_WGMMA, dimensions, COUNT_OF(dimensions));
     }

@@ -11,51 +11,57 @@ static const Rates rates_by_sm[] = {
 };
 
 /* Fitted to timings on an H100, as docs/choice.md describes. */
-static const double LAUNCH = 308;
-static const double LAUNCH_WGMMA = 105;
-static const double LAUNCH_WARP = 31.5;
-static const double LAUNCH_STAGE = 2.82;
-static const double LAUNCH_BLOCK = 0.835;
-static const double LAUNCH_CLUSTER = 454;
-static const double LAUNCH_CLUSTER_BLOCK = 27;
-static const double FIRST_LOAD = 1570;
-static const double NEW_BLOCK = 2220;
-static const double NEXT_TILE = 205;
-static const double L2_BYTES = 123;
-static const double L2_CLASH = 0.373;
-static const double FEED_CLASH = 0.256;
-static const double LATENCY_CLASH = 0.0549;
-static const double EPILOGUE_CLASH = 0.0443;
-static const double PING_PONG_HIDING = 0.00726;
-static const double UNHELD_EXIT = 1;
-static const double HELD_GAP = 400;
-static const double HELD_CLASH = 0.3;
-static const double MULTICAST_COUPLING = 0.000191;
-static const double STREAM_SLOWDOWN = 1.79;
-static const double STREAM_START = 2220;
-static const double STREAM_SUM_BYTES = 10.6;
-static const double FINISH_START = 1940;
-static const double FINISH_PART = 26.3;
-static const double FINISH_BYTE = 1.45;
-static const double REPACK_START = 2120;
-static const double REPACK_BYTE = 1.09;
-static const double REPACK_TURNING = 0.122;
-static const double L2_CAPACITY = 8.06e+06;
-static const double DRAM_READ = 0.883;
-static const double DRAM_UNSTREAMED = 0.0453;
-static const double DRAM_SHORT_RUN = 6.52;
-static const double DRAM_WRITE = 1.18;
-static const double DRAM_SATURATION = 101;
-static const double DRAM_CROWDING = 0.0369;
-static const double DRAM_TAIL = 1.09;
-static const double DRAM_CLASH = 0.23;
-static const double POWER_MATH = 0.232;
-static const double POWER_PADDING = 4.13;
-static const double POWER_SHARED = 0.057;
-static const double POWER_L2_BYTE = 0.0115;
-static const double POWER_INBOUND_BYTE = 0.000743;
-static const double POWER_DRAM = 0.182;
-static const double POWER_CLASH = 0.0347;
+static const double LAUNCH = 178;
+static const double LAUNCH_WGMMA = 34.5;
+static const double LAUNCH_WARP = 39.9;
+static const double LAUNCH_STAGE = 4.39;
+static const double LAUNCH_BLOCK = 1.34;
+static const double LAUNCH_CLUSTER = 299;
+static const double LAUNCH_CLUSTER_BLOCK = 42.1;
+static const double FIRST_LOAD = 1750;
+static const double FIRST_STAGE = 0.656;
+static const double NEW_BLOCK = 1430;
+static const double NEXT_TILE = 281;
+static const double L2_BYTES = 31.6;
+static const double L2_CLASH = 0.274;
+static const double FEED_CLASH = 0.169;
+static const double LATENCY_CLASH = 0.0506;
+static const double EPILOGUE_CLASH = 0.332;
+static const double PING_PONG_HIDING = 0.00157;
+static const double UNHELD_EXIT = 1.81;
+static const double HELD_GAP = 269;
+static const double HELD_CLASH = 0.491;
+static const double MULTICAST_COUPLING = 0.000214;
+static const double STREAM_SLOWDOWN = 1.82;
+static const double STREAM_START = 2490;
+static const double STREAM_SUM_BYTES = 9.88;
+static const double FINISH_START = 1980;
+static const double FINISH_PART = 21.4;
+static const double FINISH_BYTE = 1.49;
+static const double REPACK_START = 2190;
+static const double REPACK_BYTE = 1.11;
+static const double REPACK_TURNING = 0.136;
+static const double L2_CAPACITY = 4.74e+07;
+static const double DRAM_READ = 0.828;
+static const double DRAM_UNSTREAMED = 0.0124;
+static const double DRAM_SHORT_RUN = 14.3;
+static const double DRAM_WRITE = 0.723;
+static const double DRAM_SHORT_STREAMED_RUN = 3.02;
+static const double DRAM_WRITE_BACK = 0.302;
+static const double DRAM_WRITE_BURST = 0.002;
+static const double DRAM_HEAD = 0.147;
+static const double DRAM_FEW_SMS = 0.0354;
+static const double DRAM_SATURATION = 193;
+static const double DRAM_CROWDING = 0.0714;
+static const double DRAM_TAIL = 1.07;
+static const double DRAM_CLASH = 0.275;
+static const double POWER_MATH = 0.167;
+static const double POWER_PADDING = 6.03;
+static const double POWER_SHARED = 0.0666;
+static const double POWER_L2_BYTE = 0.0176;
+static const double POWER_INBOUND_BYTE = 0.00858;
+static const double POWER_DRAM = 0.269;
+static const double POWER_CLASH = 0.00226;
 
 static const Rates *rates_of(const Target *target)
 {
@@ -142,7 +148,7 @@ static double sm_cycles(const Model *model, const StepCost *step, EndCost end, c
                    : model->persistent ? main + fmax(gap - refill, 0)
                                        : main + gap;
     if (!s->wave)
-        return (rounds - 1) * round + main + epilogue;
+        return FIRST_STAGE * step->feed + (rounds - 1) * round + main + epilogue;
     double waves = model->blocks / model->sms;
     return floor(waves) * round + (waves - floor(waves)) * main * STREAM_SLOWDOWN;
 }
@@ -179,7 +185,8 @@ static double dram_cycles(const Model *model)
         const SharedTile *tile = &model->s->operands[matrix];
         double run = (tile->transposed ? tile->rows : tile->columns) * model->size;
         bool streamed = schedule_streams(product, model->s, matrix, (int64_t)model->m);
-        reads += operand_bytes(model, matrix) * (1 + (streamed ? 0 : DRAM_UNSTREAMED) + DRAM_SHORT_RUN / run);
+        double waste = streamed ? DRAM_SHORT_STREAMED_RUN / run : DRAM_UNSTREAMED + DRAM_SHORT_RUN / run;
+        reads += operand_bytes(model, matrix) * (1 + waste);
     }
     double outputs = model->m * (double)((product->n >> product->gated) * product->batch);
     reads += product->adds_c * outputs * type_bytes(product->c_dtype);
@@ -187,7 +194,13 @@ static double dram_cycles(const Model *model)
         reads += product->args[i].by_row && product->args[i].by_column
                      ? outputs * type_bytes(product->args[i].type)
                      : 0;
-    return (DRAM_READ * reads + DRAM_WRITE * outputs * type_bytes(product->out_dtype)) / card_bytes(model);
+    /* A result that overflows L2 is written back in step with the kernel, and best in small, steady pieces.
+     */
+    double writes = outputs * type_bytes(product->out_dtype),
+           tile = (double)model->c->tile_m * model->s->width;
+    writes *=
+        DRAM_WRITE + misses(writes) * (DRAM_WRITE_BACK + DRAM_WRITE_BURST * sqrt(tile) / model->together);
+    return (DRAM_READ * reads + writes) / card_bytes(model);
 }
 
 /* Bandwidth is reached only with enough different bytes on their way, and suffers a little from too many
@@ -197,8 +210,8 @@ static double memory_cycles(const Model *model, double dram)
     double running = fmin(model->blocks, model->sms * model->together);
     double trips =
         model->blocks / running * fmax(model->steps / fmax(model->c->stages - 1, 1), 1 / model->rounds);
-    return dram * (1 + DRAM_CROWDING * running / model->request->card.sm_count / model->together) +
-           trips * DRAM_SATURATION;
+    double busy = running / model->request->card.sm_count / model->together;
+    return dram * (1 + DRAM_CROWDING * busy + DRAM_FEW_SMS * pow(1 - busy, 4)) + trips * DRAM_SATURATION;
 }
 
 /* ---- Power ---- */
@@ -260,7 +273,8 @@ Estimate estimate_cost(const Request *request, const Schedule *schedule, int64_t
     EndCost end = model_end(&model);
     double dram = dram_cycles(&model);
     double sm = sm_cycles(&model, &step, end, &estimate.limit);
-    double memory = memory_cycles(&model, dram) + DRAM_TAIL * (end.finish + end.exit + step.compute);
+    double memory = memory_cycles(&model, dram) + DRAM_HEAD * step.feed +
+                    DRAM_TAIL * (end.finish + end.exit + step.compute);
     double power = power_cycles(&model, &step, dram);
     if (fmax(memory, power) > sm)
         estimate.limit = memory > power ? "DRAM bandwidth" : "power";

@@ -4,51 +4,55 @@
 enum { WGMMA_FLOPS = 4096, SHARED_BYTES = 128, LINE_BYTES = 128, INSTRUCTION_DEPTH_BYTES = 32 };
 
 /* Fitted to timings on an H100, as docs/choice.md describes. */
-static const double WGMMA_SLOWNESS = 0.913;
-static const double WGMMA_SHARED = 0.894;
-static const double WGMMA_SHARED_CLASH = 0.00606;
-static const double WGMMA_LATENCY = 7.78;
-static const double STEP_GAP = 1.08;
-static const double STEP_LATENCY = 120;
-static const double DRAIN = 63.8;
-static const double CHUNK_CLASH = 0.922;
-static const double PROMOTE = 1.52;
-static const double NARROW = 4.12;
-static const double TMA_STEP = 5.3;
-static const double TMA_BOX = 2.78;
-static const double TMA_ROW = 0.867;
-static const double TMA_SPLIT_ROW = 0.111;
-static const double TMA_OUTSIDE_ROW = 3.11;
-static const double INBOUND_BYTES = 118;
-static const double INBOUND_CLASH = 0.0838;
-static const double SPLIT_LINE_TRAFFIC = 1.87;
-static const double SHORT_ROW_TRAFFIC = 0.3;
-static const double TMA_LATENCY = 1360;
-static const double MULTICAST_LATENCY = 42.2;
-static const double STAGE_HOLD = 1.89;
-static const double COPY_LATENCY = 1630;
-static const double COPY_ISSUE = 1.73;
-static const double COPY_INBOUND_BYTES = 55.3;
-static const double LOCKSTEP_BARRIER = 4.13;
-static const double LOCKSTEP_LATENCY = 26.9;
-static const double FRAGMENT_LATENCY = 2.24;
-static const double LOCKSTEP_SHARED = 0.0303;
-static const double EXIT_START = 1120;
-static const double TMA_EXIT_BYTES = 84.9;
-static const double TMA_EXIT_SLICE = 80.5;
-static const double TMA_EXIT_REGISTER = 0.465;
-static const double TMA_EXIT_SPLIT_ROW = 0.0747;
-static const double STORE_BYTES = 187;
-static const double STORE_REGISTER = 2.8;
-static const double STAGED_SLICE = 61.9;
-static const double SUM_STORE_BYTES = 104;
-static const double CLUSTER_SUM_START = 929;
-static const double CLUSTER_SUM_PART = 71.6;
-static const double CLUSTER_SUM_BYTES = 6.6;
-static const double EXPRESSION_ELEMENT = 0.0719;
-static const double EXPRESSION_REGISTER = 2.36;
-static const double INPUT_ELEMENT = 0.137;
-static const double EARLY_INPUT_ELEMENT = 0.0379;
+static const double WGMMA_SLOWNESS = 0.907;
+static const double WGMMA_SHARED = 0.752;
+static const double WGMMA_SHARED_CLASH = 0.0943;
+static const double WGMMA_LATENCY = 2.56;
+static const double STEP_GAP = 0.5;
+static const double STEP_LATENCY = 162;
+static const double DRAIN = 52.2;
+static const double CHUNK_CLASH = 0.911;
+static const double PROMOTE = 1.24;
+static const double NARROW = 4.1;
+static const double TMA_STEP = 2.02;
+static const double TMA_BOX = 18.7;
+static const double TMA_ROW = 0.149;
+static const double TMA_SPLIT_ROW = 0.75;
+static const double TMA_OUTSIDE_ROW = 1.25;
+static const double INBOUND_BYTES = 119;
+static const double INBOUND_CLASH = 0.647;
+static const double SPLIT_LINE_TRAFFIC = 0.762;
+static const double SHORT_ROW_TRAFFIC = 0.513;
+static const double UNMERGED = 0.0982;
+static const double UNMERGED_IN_CLUSTERS = 0.439;
+static const double NEIGHBOURS = 20.1;
+static const double MULTICAST_TRAFFIC = 0.587;
+static const double TMA_LATENCY = 1310;
+static const double MULTICAST_LATENCY = 18.1;
+static const double STAGE_HOLD = 2.02;
+static const double COPY_LATENCY = 1740;
+static const double COPY_ISSUE = 1.35;
+static const double COPY_INBOUND_BYTES = 137;
+static const double LOCKSTEP_BARRIER = 4.39;
+static const double LOCKSTEP_LATENCY = 33.8;
+static const double FRAGMENT_LATENCY = 10;
+static const double LOCKSTEP_SHARED = 0.0846;
+static const double EXIT_START = 747;
+static const double TMA_EXIT_BYTES = 51.3;
+static const double TMA_EXIT_SLICE = 52.6;
+static const double TMA_EXIT_REGISTER = 2.4;
+static const double TMA_EXIT_SPLIT_ROW = 0.0619;
+static const double STORE_BYTES = 335;
+static const double STORE_REGISTER = 6.1;
+static const double STAGED_SLICE = 82.8;
+static const double SUM_STORE_BYTES = 108;
+static const double CLUSTER_SUM_START = 826;
+static const double CLUSTER_SUM_PART = 47.5;
+static const double CLUSTER_SUM_BYTES = 6;
+static const double EXPRESSION_ELEMENT = 0.0462;
+static const double EXPRESSION_REGISTER = 2.68;
+static const double INPUT_ELEMENT = 0.149;
+static const double EARLY_INPUT_ELEMENT = 0.0234;
 
 static double flop_rate(const Model *model)
 {
@@ -86,6 +90,18 @@ static double chunk_cycles(const Model *model)
                            : 0;
 }
 
+/* Neighbouring SMs that ask for one line at one time get it together. Lone blocks are placed in the order of
+ * their tiles, so their neighbours are a patch of a band; clusters are scattered. */
+static double unmerged_share(const Model *model, Matrix matrix)
+{
+    double down = model->tiles_down, across = model->tiles_across;
+    if (model->cluster > 1)
+        return UNMERGED_IN_CLUSTERS + (1 - UNMERGED_IN_CLUSTERS) / (matrix == MATRIX_A ? across : down);
+    double rows = fmin(fmax(fmin(model->c->tile_group, NEIGHBOURS), NEIGHBOURS / across), down);
+    double readers = matrix == MATRIX_A ? fmin(NEIGHBOURS / rows, across) : rows;
+    return UNMERGED + (1 - UNMERGED) / readers;
+}
+
 /* Adds an operand's traffic, and returns TMA's time for it. A block fetches only its share of what its
  * cluster has in common. TMA is slow to fill rows that lie outside the matrix, and in a single wave all wait
  * for that block. */
@@ -103,8 +119,9 @@ static double add_tma_operand(const Model *model, Matrix matrix, StepCost *step)
                        ? 0
                        : split_rows((k_major ? (double)model->product->k : extent) * model->size);
     double boxes = (k_major ? c->tile_k : side) * model->size / strip;
-    step->fetched_bytes += rows * (strip + SHORT_ROW_TRAFFIC * (LINE_BYTES - strip)) * (1 - outside) *
-                           (1 + SPLIT_LINE_TRAFFIC * split);
+    double bytes = rows * (strip + SHORT_ROW_TRAFFIC * (LINE_BYTES - strip)) * (1 - outside) *
+                   (1 + SPLIT_LINE_TRAFFIC * split);
+    step->fetched_bytes += bytes * (sharers > 1 ? MULTICAST_TRAFFIC : unmerged_share(model, matrix));
     outside += (worst_outside - outside) / model->rounds;
     return boxes * TMA_BOX +
            rows * (outside * TMA_OUTSIDE_ROW + (1 - outside) * (TMA_ROW + split * TMA_SPLIT_ROW));

@@ -1,7 +1,13 @@
-/* The fine steps between candidates: clusters, depths, stages, widths and the order of tiles. */
+/* The fine steps between candidates: clusters, depths, stages, widths, splits and the order of tiles. */
 #include "choice/candidates.h"
 
-enum { LEAST_DEPTH_BYTES = 64, MOST_DEPTH_BYTES = 512, MOST_UNROLLED_DEPTH = 128, WIDTH_STEP = 8 };
+enum {
+    LEAST_DEPTH_BYTES = 64,
+    MOST_DEPTH_BYTES = 512,
+    MOST_UNROLLED_DEPTH = 128,
+    MOST_TILE_GROUP = 32,
+    WIDTH_STEP = 8
+};
 
 typedef struct Neighbourhood {
     const Request *request;
@@ -83,10 +89,27 @@ static void try_stages(const Neighbourhood *near)
 
 static void try_tile_groups(const Neighbourhood *near)
 {
-    for (int doubles = near->centre.tile_group == 1; doubles < 2; doubles++) {
+    for (int group = 1; group <= MOST_TILE_GROUP; group *= 2) {
         tg_config config = near->centre;
-        config.tile_group = doubles ? 2 * config.tile_group : config.tile_group / 2;
-        try_config(near, &config);
+        config.tile_group = group;
+        if (group != near->centre.tile_group)
+            try_config(near, &config);
+    }
+}
+
+/* Ping-pong is among these because it adds the parts up in the workspace, not in a cluster. */
+static void try_splits(const Neighbourhood *near)
+{
+    const tg_config *given = &near->request->config;
+    int parts = near->centre.split_k, change = max_int(parts / 4, 1);
+    for (int other = parts - change; other <= parts + change && parts > 1; other += change) {
+        tg_config config = reopened(near);
+        config.split_k = other;
+        if (other == parts && config.recipe == TG_RECIPE_WGMMA && !given->ping_pong)
+            config.ping_pong = config.ping_pong == TG_ON ? TG_OFF : TG_ON;
+        if (other == parts ||
+            (!given->split_k && near->request->product.k >= 2 * (int64_t)other * config.tile_k))
+            try_config(near, &config);
     }
 }
 
@@ -98,6 +121,7 @@ void visit_neighbours(const Request *request, const tg_config *config, Candidate
         try_depths(&near);
     if (!given->stages)
         try_stages(&near);
+    try_splits(&near);
     if (config->recipe != TG_RECIPE_WGMMA)
         return;
     try_clusters(&near);

@@ -13,19 +13,19 @@ static const Rates rates_by_sm[] = {
 /* Fitted to timings on an H100, as docs/choice.md describes. */
 static const double LAUNCH = 178;
 static const double LAUNCH_WGMMA = 34.5;
-static const double LAUNCH_WARP = 39.9;
+static const double LAUNCH_WARP = 40;
 static const double LAUNCH_STAGE = 4.39;
-static const double LAUNCH_BLOCK = 1.34;
-static const double LAUNCH_CLUSTER = 299;
-static const double LAUNCH_CLUSTER_BLOCK = 42.1;
-static const double FIRST_LOAD = 1750;
-static const double FIRST_STAGE = 0.656;
-static const double NEW_BLOCK = 1430;
+static const double LAUNCH_BLOCK = 1.33;
+static const double LAUNCH_CLUSTER = 298;
+static const double LAUNCH_CLUSTER_BLOCK = 41.9;
+static const double FIRST_LOAD = 1760;
+static const double FIRST_STAGE = 0.658;
+static const double NEW_BLOCK = 1420;
 static const double NEXT_TILE = 281;
 static const double L2_BYTES = 31.6;
-static const double L2_CLASH = 0.274;
-static const double FEED_CLASH = 0.169;
-static const double LATENCY_CLASH = 0.0506;
+static const double L2_CLASH = 0.272;
+static const double FEED_CLASH = 0.166;
+static const double LATENCY_CLASH = 0.0505;
 static const double EPILOGUE_CLASH = 0.332;
 static const double PING_PONG_HIDING = 0.00157;
 static const double UNHELD_EXIT = 1.81;
@@ -34,33 +34,33 @@ static const double HELD_CLASH = 0.491;
 static const double MULTICAST_COUPLING = 0.000214;
 static const double STREAM_SLOWDOWN = 1.82;
 static const double STREAM_START = 2490;
-static const double STREAM_SUM_BYTES = 9.88;
+static const double STREAM_SUM_BYTES = 9.86;
 static const double FINISH_START = 1980;
 static const double FINISH_PART = 21.4;
 static const double FINISH_BYTE = 1.49;
 static const double REPACK_START = 2190;
 static const double REPACK_BYTE = 1.11;
 static const double REPACK_TURNING = 0.136;
-static const double L2_CAPACITY = 4.74e+07;
-static const double DRAM_READ = 0.828;
+static const double L2_CAPACITY = 4.73e+07;
+static const double DRAM_READ = 0.826;
 static const double DRAM_UNSTREAMED = 0.0124;
 static const double DRAM_SHORT_RUN = 14.3;
-static const double DRAM_WRITE = 0.723;
-static const double DRAM_SHORT_STREAMED_RUN = 3.02;
+static const double DRAM_WRITE = 0.722;
+static const double DRAM_SHORT_STREAMED_RUN = 3.03;
 static const double DRAM_WRITE_BACK = 0.302;
-static const double DRAM_WRITE_BURST = 0.002;
+static const double DRAM_WRITE_BURST = 0.00201;
 static const double DRAM_HEAD = 0.147;
 static const double DRAM_FEW_SMS = 0.0354;
 static const double DRAM_SATURATION = 193;
-static const double DRAM_CROWDING = 0.0714;
-static const double DRAM_TAIL = 1.07;
-static const double DRAM_CLASH = 0.275;
+static const double DRAM_CROWDING = 0.0712;
+static const double DRAM_TAIL = 1.06;
+static const double DRAM_CLASH = 0.273;
 static const double POWER_MATH = 0.167;
-static const double POWER_PADDING = 6.03;
-static const double POWER_SHARED = 0.0666;
-static const double POWER_L2_BYTE = 0.0176;
-static const double POWER_INBOUND_BYTE = 0.00858;
-static const double POWER_DRAM = 0.269;
+static const double POWER_PADDING = 6.04;
+static const double POWER_SHARED = 0.067;
+static const double POWER_L2_BYTE = 0.0179;
+static const double POWER_INBOUND_BYTE = 0.00842;
+static const double POWER_DRAM = 0.27;
 static const double POWER_CLASH = 0.00226;
 
 static const Rates *rates_of(const Target *target)
@@ -265,6 +265,16 @@ static double pass_cycles(const Model *model)
     return cycles;
 }
 
+/* Between near equals, the shorter code wins. An expression is unrolled over a thread's sums, and outside
+ * wgmma the first copies are unrolled over the stages. */
+static double compile_time_handicap(const Model *model)
+{
+    const Schedule *s = model->s;
+    int sums = s->accumulator_registers >> (model->product->gated + s->has_partial_sum);
+    return (model->request->epilogue && sums > 128 ? 1.01 : 1) *
+           (!model->wgmma && sums >= 64 ? 1 + 0.005 * model->c->stages : 1);
+}
+
 Estimate estimate_cost(const Request *request, const Schedule *schedule, int64_t m)
 {
     Model model = model_of(request, schedule, m);
@@ -279,10 +289,7 @@ Estimate estimate_cost(const Request *request, const Schedule *schedule, int64_t
     if (fmax(memory, power) > sm)
         estimate.limit = memory > power ? "DRAM bandwidth" : "power";
     double cycles = overlapped(overlapped(sm, memory, DRAM_CLASH), power, POWER_CLASH);
-    /* An expression is unrolled over a thread's sums, and compile time grows with them. */
-    if (request->epilogue &&
-        schedule->accumulator_registers >> (request->product.gated + schedule->has_partial_sum) > 128)
-        cycles *= 1.01;
+    cycles *= compile_time_handicap(&model);
     if (model_spills(&model)) {
         cycles *= 10;
         estimate.limit = "spilled registers";

@@ -4,30 +4,30 @@
 enum { WGMMA_FLOPS = 4096, SHARED_BYTES = 128, LINE_BYTES = 128, INSTRUCTION_DEPTH_BYTES = 32 };
 
 /* Fitted to timings on an H100, as docs/choice.md describes. */
-static const double WGMMA_SLOWNESS = 0.907;
-static const double WGMMA_SHARED = 0.752;
-static const double WGMMA_SHARED_CLASH = 0.0943;
+static const double WGMMA_SLOWNESS = 0.904;
+static const double WGMMA_SHARED = 0.759;
+static const double WGMMA_SHARED_CLASH = 0.0942;
 static const double WGMMA_LATENCY = 2.56;
 static const double STEP_GAP = 0.5;
 static const double STEP_LATENCY = 162;
-static const double DRAIN = 52.2;
-static const double CHUNK_CLASH = 0.911;
-static const double PROMOTE = 1.24;
+static const double DRAIN = 51.3;
+static const double CHUNK_CLASH = 0.903;
+static const double PROMOTE = 1.22;
 static const double NARROW = 4.1;
 static const double TMA_STEP = 2.02;
-static const double TMA_BOX = 18.7;
+static const double TMA_BOX = 18.4;
 static const double TMA_ROW = 0.149;
 static const double TMA_SPLIT_ROW = 0.75;
 static const double TMA_OUTSIDE_ROW = 1.25;
 static const double INBOUND_BYTES = 119;
-static const double INBOUND_CLASH = 0.647;
+static const double INBOUND_CLASH = 0.656;
 static const double SPLIT_LINE_TRAFFIC = 0.762;
-static const double SHORT_ROW_TRAFFIC = 0.513;
-static const double UNMERGED = 0.0982;
-static const double UNMERGED_IN_CLUSTERS = 0.439;
-static const double NEIGHBOURS = 20.1;
-static const double MULTICAST_TRAFFIC = 0.587;
-static const double TMA_LATENCY = 1310;
+static const double SHORT_ROW_TRAFFIC = 0.512;
+static const double UNMERGED = 0.0977;
+static const double UNMERGED_IN_CLUSTERS = 0.436;
+static const double NEIGHBOURS = 20;
+static const double MULTICAST_TRAFFIC = 0.59;
+static const double TMA_LATENCY = 1300;
 static const double MULTICAST_LATENCY = 18.1;
 static const double STAGE_HOLD = 2.02;
 static const double COPY_LATENCY = 1740;
@@ -35,20 +35,21 @@ static const double COPY_ISSUE = 1.35;
 static const double COPY_INBOUND_BYTES = 137;
 static const double LOCKSTEP_BARRIER = 4.39;
 static const double LOCKSTEP_LATENCY = 33.8;
-static const double FRAGMENT_LATENCY = 10;
-static const double LOCKSTEP_SHARED = 0.0846;
-static const double EXIT_START = 747;
-static const double TMA_EXIT_BYTES = 51.3;
-static const double TMA_EXIT_SLICE = 52.6;
+static const double FRAGMENT_LATENCY = 9.99;
+static const double LOCKSTEP_SHARED = 0.0849;
+static const double LONG_STEP = 100000;
+static const double EXIT_START = 742;
+static const double TMA_EXIT_BYTES = 50.8;
+static const double TMA_EXIT_SLICE = 52.7;
 static const double TMA_EXIT_REGISTER = 2.4;
 static const double TMA_EXIT_SPLIT_ROW = 0.0619;
 static const double STORE_BYTES = 335;
-static const double STORE_REGISTER = 6.1;
-static const double STAGED_SLICE = 82.8;
+static const double STORE_REGISTER = 6.09;
+static const double STAGED_SLICE = 82.9;
 static const double SUM_STORE_BYTES = 108;
-static const double CLUSTER_SUM_START = 826;
+static const double CLUSTER_SUM_START = 827;
 static const double CLUSTER_SUM_PART = 47.5;
-static const double CLUSTER_SUM_BYTES = 6;
+static const double CLUSTER_SUM_BYTES = 6.03;
 static const double EXPRESSION_ELEMENT = 0.0462;
 static const double EXPRESSION_REGISTER = 2.68;
 static const double INPUT_ELEMENT = 0.149;
@@ -181,6 +182,7 @@ static StepCost lockstep_step(const Model *model)
     step.compute =
         fmax(busy / fmin(warps / 4, 1) + LOCKSTEP_BARRIER + (warps < 8 ? stalls / model->together : 0),
              step.shared);
+    step.compute *= 1 + step.math / LONG_STEP; /* its unrolled code outgrows the instruction cache */
     step.feed = (double)s->stage_bytes / COPY_INBOUND_BYTES;
     step.round_trip = COPY_LATENCY + step.feed + step.compute;
     if (!in_background) /* then stages hide nothing */

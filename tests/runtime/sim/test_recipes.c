@@ -81,7 +81,8 @@ static const struct {
 } statements[] = {
     {"mbarrier.try_wait",
      true,
-     {"race at", "nothing has written", "too many arrivals", "expect_tx must count", "the block exits while"}},
+     {"race at", "nothing has written", "too many arrivals", "expect_tx must count",
+      "the block exits while"}},
     {"mbarrier.arrive.expect_tx", true, {"deadlock"}},
     {"mbarrier.arrive.shared", false, {"deadlock"}},
     {"wgmma.fence", true, {"missing wgmma.fence"}},
@@ -90,7 +91,7 @@ static const struct {
     {"cp.async.commit_group", false, {"wait for the cp.async group"}},
     {"cp.async.wait_group", true, {"wait for the cp.async group"}},
     {"cp.async.wait_all", false, {"wait for the cp.async group"}},
-    {"cp.async.bulk.commit_group", true, {"wait for the bulk group"}},
+    {"cp.async.bulk.commit_group", false, {"wait for the bulk group"}}, /* a later one may cover it */
     {"cp.async.bulk.wait_group", false, {"wait for the bulk group"}},
     {"bar.sync",
      false,
@@ -165,6 +166,8 @@ int main(void)
         RECIPE_TEST("wmma", .recipe = TG_RECIPE_WMMA, .arch = "sm_80", TILE),
         RECIPE_TEST("mma", .recipe = TG_RECIPE_MMA, .arch = "sm_80", TILE, .stages = 3),
         RECIPE_TEST("wgmma", .recipe = TG_RECIPE_WGMMA, TILE, .stages = 3, .dependent_launch = TG_ON),
+        RECIPE_TEST("held slices", .recipe = TG_RECIPE_WGMMA, TILE, .tile_k = 64, .stages = 8,
+                    .ping_pong = TG_OFF, .split_k = 1, .stream_k = TG_OFF, .cluster_m = 1, .cluster_n = 1),
         RECIPE_TEST("ping-pong", .recipe = TG_RECIPE_WGMMA, TILE, .stages = 3, .ping_pong = TG_ON),
         RECIPE_TEST("multicast", .recipe = TG_RECIPE_WGMMA, TILE, .stages = 3, .cluster_n = 2),
         RECIPE_TEST("split", .recipe = TG_RECIPE_WGMMA, TILE, .stages = 3, .split_k = 2),

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/types.h"
 #include "trial.h"
 
 #define FOR_EACH_RECIPE(trial)                                                                               \
@@ -363,6 +364,72 @@ static void copies_in_parts_cover_each_stage(void **state)
     }
 }
 
+/* Enough tiles that every block has several, the last of them ragged. */
+static Trial holding_trial(tg_type type, int64_t k, int tile_m, int tile_n)
+{
+    Trial trial = trial_new(type, (trials_use_gpu() ? 150 : 5) * tile_m - 8, 2 * tile_n - 16, k);
+    trial.problem.trans_b = 1;
+    trial_set_tile(&trial, TG_RECIPE_WGMMA, tile_m, tile_n, 128 / type_bytes(type), 8, 1);
+    trial.config.ping_pong = trial.config.stream_k = trial.config.swap = TG_OFF;
+    trial.config.split_k = 1;
+    trial.config.stages = 4;
+    trial.ir_has = "held_until";
+    return trial;
+}
+
+static void held_slices_leave_during_the_next_tile(void **state)
+{
+    (void)state;
+    static const int depths[] = {40, 136, 256, 520};
+    for (int i = 0; i < COUNT_OF(depths); i++) {
+        Trial trial = holding_trial(TG_F16, depths[i], 128, i % 2 ? 208 : 256);
+        trial.config.cluster_m = 1 + i / 2;
+        trial.problem.trans_d = i == 2;
+        trial.seed = (uint64_t)i;
+        assert_ok(trial_run(&trial));
+    }
+    Trial trial = holding_trial(TG_I8, 272, 128, 128); /* only some of its slices fit */
+    trial.problem.batch = 2;
+    assert_ok(trial_run(&trial));
+
+    trial = holding_trial(TG_BF16, 200, 144, 128);
+    trial.config.swap = TG_ON;
+    trial.problem.epilogue = "max(acc, bias)";
+    trial.problem.arg_count = 1;
+    trial.args[0] = tg_arg_tensor("bias", NULL, TG_F32, 1, &trial.problem.n);
+    trial.args[0].strides[0] = 1;
+    assert_ok(trial_run(&trial));
+}
+
+static void the_first_tf32_operand_needs_no_repack(void **state)
+{
+    (void)state;
+    for (int swapped = 0; swapped < 2; swapped++) {
+        Trial trial = trial_new(TG_TF32, 200, 136, 100);
+        trial.problem.trans_a = trial.problem.trans_b = !swapped;
+        trial_set_tile(&trial, TG_RECIPE_WGMMA, 128, 128, 32, 8, 1);
+        trial.config.swap = swapped ? TG_ON : TG_OFF;
+        trial.config.split_k = 1;
+        trial.ir_has = "load_a(";
+        assert_ok(trial_run(&trial));
+        assert_null(strstr(trial.summary, "repacked"));
+    }
+}
+
+/* On a card, the second size has more tiles than floats can number. */
+static void every_tile_is_found_once(void **state)
+{
+    (void)state;
+    for (int many = 0; many <= trials_use_gpu(); many++) {
+        Trial trial =
+            trial_new(TG_F16, 16 * (trials_use_gpu() ? 1021 + 8 * many : 7), trials_use_gpu() ? 8216 : 88, 1);
+        trial_set_tile(&trial, TG_RECIPE_MMA, 16, 8, 16, 1, 1);
+        trial.config.tile_group = 3;
+        trial.ir_has = many ? "in_band / band_height" : "fast_rcp";
+        assert_ok(trial_run(&trial));
+    }
+}
+
 int main(int argc, char **argv)
 {
     trials_begin(argc, argv);
@@ -386,6 +453,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(stream_k_takes_every_length_of_tail),
         cmocka_unit_test(copies_in_parts_cover_each_stage),
         cmocka_unit_test(an_input_like_d_arrives_during_the_product),
+        cmocka_unit_test(held_slices_leave_during_the_next_tile),
+        cmocka_unit_test(the_first_tf32_operand_needs_no_repack),
+        cmocka_unit_test(every_tile_is_found_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

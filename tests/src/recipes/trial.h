@@ -16,8 +16,9 @@ typedef struct Trial {
     tg_arg args[TRIAL_MAX_ARGS]; /* tensors have explicit strides */
     int offsets[TRIAL_BUFFERS];  /* elements past an aligned address */
     bool d_over_c, no_workspace;
-    bool simulated; /* even with --gpu */
-    uint64_t seed;  /* of the data and of the simulator's schedule */
+    bool simulated;     /* even with --gpu */
+    const char *ir_has; /* words that the product kernel's IR must contain, or NULL */
+    uint64_t seed;      /* of the data and of the simulator's schedule */
 
     /* By default inputs are small signed integers, and D must be exact. With a filler D is only recorded. */
     Filler filler;

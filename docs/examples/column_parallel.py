@@ -1,8 +1,8 @@
 """A linear layer whose output columns are split among the ranks of torch.distributed.
 
 Usage: torchrun --nproc-per-node 2 column_parallel.py
-Each rank takes a GPU, or the simulator if there are too few. All ranks share one disk cache, so rank 0
-compiles the kernel and the others read it.
+Each rank takes a GPU. With too few, tensors stay on the host, and are multiplied on GPU 0 or in the
+simulator. All ranks share one disk cache, so rank 0 compiles the kernel and the others read it.
 """
 
 import os

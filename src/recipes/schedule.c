@@ -166,12 +166,10 @@ static bool resolve_chunks(const Resolver *r)
     if (s->stages_c && recipe == TG_RECIPE_WGMMA)
         return refuse(r, RULE_PRODUCT,
                       "the wgmma recipe cannot start a gated narrow accumulator from C: use the mma recipe");
-    /* TMA and the repack round tf32's ties differently, so this is not for sums whose bits are promised. */
     Matrix first = s->swapped ? MATRIX_B : MATRIX_A;
     s->first_in_registers = recipe == TG_RECIPE_WGMMA && product->dtype == TG_TF32 &&
                             !product_is_k_major(product, first) && product->align[first] == 16 &&
-                            product->stored_dtype == TG_TF32 && !product->gated && !s->chunk &&
-                            !product->batch_invariant;
+                            product->stored_dtype == TG_TF32 && !product->gated && !s->chunk;
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
         s->repacks[matrix] = recipe == TG_RECIPE_WGMMA && schedule_repack_reason(product, matrix) &&
                              !(matrix == first && s->first_in_registers);

@@ -153,6 +153,21 @@ def test_any_dlpack_tensor_is_used_in_place(device):
     assert_same(out, a @ b)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("library", ["cupy", "jax.numpy"])
+def test_gpu_arrays_come_back_as_their_own_kind(library, monkeypatch):
+    if tilegen.doctor()["driver"].startswith("unavailable"):
+        pytest.skip("no GPU")
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    arrays = pytest.importorskip(library)
+    a, b, bias = integers(200, 64), integers(136, 64), integers(136)
+    on_gpu = arrays.asarray(a)
+    got = tilegen.matmul(on_gpu, arrays.asarray(b).T, epilogue="acc + bias", bias=arrays.asarray(bias))
+    assert type(got) is type(on_gpu)
+    assert got.__dlpack_device__() == on_gpu.__dlpack_device__() != a.__dlpack_device__()
+    assert_same(np.array(got.tolist(), "f2"), a @ b.T + bias)
+
+
 def test_a_linear_layer_on_a_batch_is_one_launch():
     simulator = tilegen.Simulator("sm_80")
     config = tilegen.Config(arch="sm_80", recipe="mma", tile=[32, 32, 32], split_k=1)

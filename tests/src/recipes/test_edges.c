@@ -401,6 +401,12 @@ static void held_slices_leave_during_the_next_tile(void **state)
     assert_ok(trial_run(&trial));
 }
 
+/* Each lies halfway between two tf32 values. */
+static double fill_with_ties(Matrix matrix, int64_t plane, int64_t row, int64_t column)
+{
+    return 1 + (2 * floor(fabs(fill_with_reals(matrix, plane, row, column)) * 64) + 1) * 0x1p-11;
+}
+
 static void the_first_tf32_operand_needs_no_repack(void **state)
 {
     (void)state;
@@ -413,6 +419,16 @@ static void the_first_tf32_operand_needs_no_repack(void **state)
         trial.ir_has = "load_a(";
         assert_ok(trial_run(&trial));
         assert_null(strstr(trial.summary, "repacked"));
+
+        trial.filler = fill_with_ties;
+        assert_ok(trial_run(&trial));
+        double *through_registers = trial_keep_output(&trial);
+        trial.config.swap = swapped ? TG_OFF : TG_ON;
+        trial.ir_has = NULL;
+        assert_ok(trial_run(&trial));
+        assert_contains(trial.summary, "repacked");
+        trial_assert_same_bits(&trial, through_registers, 200 * 136);
+        free(through_registers);
     }
 }
 

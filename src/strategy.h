@@ -22,7 +22,7 @@ typedef struct Request {
 
 typedef enum Step { STEP_REPACK_A, STEP_REPACK_B, STEP_PRODUCT, STEP_FINISH } Step;
 
-enum { STRATEGY_MAX_STEPS = 4, STRATEGY_FEW_TILES = 1 << 20 };
+enum { STRATEGY_MAX_STEPS = 4 };
 
 typedef struct Strategy {
     tg_config config;    /* with nothing left to choose: asking for it gives this strategy again */
@@ -34,7 +34,6 @@ typedef struct Strategy {
     bool repacks[2];                /* A, B */
     bool streams[2];                /* they are read only once */
     bool one_band;                  /* the tile group covers m, so tiles simply go down each column */
-    bool few_tiles;                 /* at most STRATEGY_FEW_TILES, so that floats can divide their indices */
     int held_slices;                /* of a tile, which leave while the next is multiplied */
     int wave;                       /* clusters that share the last wave in stream-K; otherwise 0 */
 } Strategy;

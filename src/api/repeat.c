@@ -54,12 +54,12 @@ static tg_arg arg_facts(const tg_problem *given, int index)
 }
 
 /* In the order of a product kernel's tensors. Returns how many. */
-static int list_addresses(const tg_problem *given, void **addresses)
+static int list_addresses(const Repeat *repeat, const tg_problem *given, void **addresses)
 {
     int count = 0;
     addresses[count++] = (void *)given->a;
     addresses[count++] = (void *)given->b;
-    if (given->beta != 0)
+    if (repeat->request->product.adds_c)
         addresses[count++] = (void *)given->c;
     addresses[count++] = given->d;
     for (int i = 0; i < given->arg_count; i++)
@@ -81,7 +81,7 @@ void repeat_keep(Repeat *repeat, const tg_problem *given, const Request *request
     repeat->problem = problem_facts(given);
     for (int i = 0; i < given->arg_count; i++)
         repeat->args[i] = arg_facts(given, i);
-    list_addresses(given, repeat->addresses);
+    list_addresses(repeat, given, repeat->addresses);
     repeat->launch = (Launch){.signature = launch->signature, .code = launch->code, .blocks = launch->blocks};
     launch_copy(&repeat->packed, packed, launch->signature);
     atomic_flag_clear_explicit(&repeat->busy, memory_order_release);
@@ -120,7 +120,7 @@ static bool is_repeat(const Repeat *repeat, const tg_problem *given)
 static tg_status launch_again(Repeat *repeat, const tg_problem *given, const Device *device, tg_stream stream)
 {
     void *addresses[MOST_ADDRESSES];
-    size_t bytes = (size_t)list_addresses(given, addresses) * sizeof(void *);
+    size_t bytes = (size_t)list_addresses(repeat, given, addresses) * sizeof(void *);
     tg_status status =
         launch_move(&repeat->packed, repeat->launch.signature, device, repeat->addresses, addresses);
     memcpy(repeat->addresses, addresses, bytes);

@@ -10,7 +10,8 @@ enum {
     MOST_PARTIAL_BYTES = 64 << 20,
     REASONS_SHOWN = 4,
     SEEDS = 12,
-    MOST_TUNING_CANDIDATES = 96
+    MOST_TUNING_CANDIDATES = 96,
+    MOST_OF_ONE_TILE = 6 /* so that a ranking has a variety of tiles */
 };
 
 /* A range of m is cut at these, and each part gets the best schedule for its largest m. */
@@ -26,7 +27,7 @@ typedef struct Scored {
 typedef struct Ranking {
     int64_t m;
     Scored *best;
-    int count, capacity;
+    int count, capacity, most_of_one_tile;
 } Ranking;
 
 typedef struct Chooser {
@@ -48,6 +49,28 @@ static bool wastes_workspace(const Request *request, const Schedule *schedule, i
            bytes > MOST_PARTIAL_BYTES;
 }
 
+/* Tile groups that cover m all give one kernel. */
+static bool is_same_kernel(const tg_config *a, const tg_config *b, int64_t m)
+{
+    tg_config regrouped = *b;
+    if ((int64_t)min_int(a->tile_group, b->tile_group) * a->tile_m * a->cluster_m >= m)
+        regrouped.tile_group = a->tile_group;
+    return memcmp(a, &regrouped, sizeof *a) == 0;
+}
+
+/* The entry that gives way to a config at `place`, which may be the one past the end; -1 if none does. */
+static int entry_to_drop(const Ranking *ranking, const tg_config *config, int place)
+{
+    int alike = 0;
+    for (int i = 0; i < ranking->count; i++) {
+        const tg_config *other = &ranking->best[i].schedule.config;
+        if (other->tile_m == config->tile_m && other->tile_n == config->tile_n &&
+            (++alike == ranking->most_of_one_tile || is_same_kernel(other, config, ranking->m)))
+            return i < place ? -1 : i;
+    }
+    return min_int(ranking->count, ranking->capacity - 1);
+}
+
 /* Returns the schedule's time. */
 static double rank(const Request *request, Ranking *ranking, const Schedule *schedule)
 {
@@ -57,14 +80,11 @@ static double rank(const Request *request, Ranking *ranking, const Schedule *sch
     int place = ranking->count;
     while (place > 0 && estimate.microseconds < ranking->best[place - 1].estimate.microseconds)
         place--;
-    if (place == ranking->capacity)
+    int dropped = place < ranking->capacity ? entry_to_drop(ranking, &schedule->config, place) : -1;
+    if (dropped < 0)
         return estimate.microseconds;
-    for (int i = 0; i < place; i++)
-        if (memcmp(&ranking->best[i].schedule.config, &schedule->config, sizeof(tg_config)) == 0)
-            return estimate.microseconds;
-    ranking->count = min_int(ranking->count + 1, ranking->capacity);
-    memmove(&ranking->best[place + 1], &ranking->best[place],
-            (size_t)(ranking->count - 1 - place) * sizeof(Scored));
+    ranking->count += dropped == ranking->count;
+    memmove(&ranking->best[place + 1], &ranking->best[place], (size_t)(dropped - place) * sizeof(Scored));
     ranking->best[place] = (Scored){*schedule, estimate, ranking->m};
     return estimate.microseconds;
 }
@@ -112,7 +132,10 @@ static void refine(const Request *request, Ranking *ranking)
 static void add_ranking(Arena *arena, Chooser *chooser, int64_t m, int capacity)
 {
     chooser->rankings[chooser->ranking_count++] =
-        (Ranking){.m = m > 0 ? m : 1, .best = ARENA_NEW(arena, Scored, capacity + 1), .capacity = capacity};
+        (Ranking){.m = m > 0 ? m : 1,
+                  .best = ARENA_NEW(arena, Scored, capacity + 1),
+                  .capacity = capacity,
+                  .most_of_one_tile = chooser->request->config.tile_m ? capacity : MOST_OF_ONE_TILE};
 }
 
 static void rank_candidates(Arena *arena, void *context)
@@ -177,8 +200,6 @@ static Strategy strategy_of(Arena *arena, const Request *request, const Scored *
     Strategy strategy = {.config = *c,
                          .summary = summarize(arena, product, scored),
                          .one_band = scored->m <= (int64_t)c->tile_m * c->cluster_m * c->tile_group,
-                         .few_tiles = !schedule->wave &&
-                                      schedule_blocks(product, schedule, scored->m) <= STRATEGY_FEW_TILES,
                          .held_slices = schedule_held_slices(request, schedule, scored->m),
                          .wave = schedule->wave,
                          .estimated_us = scored->estimate.microseconds};
@@ -205,7 +226,9 @@ static void explain_obstacles(Text *text, const Request *request, const Schedule
                     type_name(product->dtype));
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
         const char *reason = schedule_repack_reason(product, matrix);
-        if (reason && target->has_wgmma && has_tensor_cores && product->dtype != TG_F64)
+        if (chosen->first_in_registers && matrix == (chosen->swapped ? MATRIX_B : MATRIX_A))
+            text_format(text, "%c goes through registers: %s.\n", 'A' + matrix, reason);
+        else if (reason && target->has_wgmma && has_tensor_cores && product->dtype != TG_F64)
             text_format(text, "wgmma cannot read %c in place: %s.\n", 'A' + matrix, reason);
         else if (product->align[matrix] < 16)
             text_format(text, "%c is copied %d bytes at a time, since that is all its alignment allows.\n",

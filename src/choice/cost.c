@@ -22,7 +22,7 @@ static const double FIRST_LOAD = 1760;
 static const double FIRST_STAGE = 0.658;
 static const double NEW_BLOCK = 1420;
 static const double NEXT_TILE = 281;
-static const double L2_BYTES = 31.6;
+static const double L2_RATE = 31.6;
 static const double L2_CLASH = 0.272;
 static const double FEED_CLASH = 0.166;
 static const double LATENCY_CLASH = 0.0505;
@@ -34,7 +34,7 @@ static const double HELD_CLASH = 0.491;
 static const double MULTICAST_COUPLING = 0.000214;
 static const double STREAM_SLOWDOWN = 1.82;
 static const double STREAM_START = 2490;
-static const double STREAM_SUM_BYTES = 9.86;
+static const double STREAM_SUM_RATE = 9.86;
 static const double FINISH_START = 1980;
 static const double FINISH_PART = 21.4;
 static const double FINISH_BYTE = 1.49;
@@ -119,7 +119,7 @@ static double step_cycles(const Model *model, const StepCost *step, const char *
 {
     double stages = model->c->stages, in_a_row = model->steps * (model->persistent ? model->rounds : 1);
     double busy_share = model->blocks / (model->rounds * model->together * model->request->card.sm_count);
-    double feed = overlapped(step->feed, step->fetched_bytes * busy_share / L2_BYTES, L2_CLASH);
+    double feed = overlapped(step->feed, step->fetched_bytes * busy_share / L2_RATE, L2_CLASH);
     double busy = model->together * overlapped(step->compute, feed, FEED_CLASH);
     double latency = step->round_trip / stages * fmax(1 - stages / in_a_row, 0);
     *limit = latency > busy              ? "memory latency"
@@ -143,8 +143,8 @@ static double sm_cycles(const Model *model, const StepCost *step, EndCost end, c
                    : held > 0 ? overlapped(main + end.finish + (1 - held) * end.exit * UNHELD_EXIT + HELD_GAP,
                                            held * end.exit, HELD_CLASH)
                    : model->together > 1
-                       ? overlapped(main / model->together + gap,
-                                    fmax(main, model->together * (epilogue) / 2), EPILOGUE_CLASH)
+                       ? overlapped(main / model->together + gap, fmax(main, model->together * epilogue / 2),
+                                    EPILOGUE_CLASH)
                    : model->persistent ? main + fmax(gap - refill, 0)
                                        : main + gap;
     if (!s->wave)
@@ -259,7 +259,7 @@ static double pass_cycles(const Model *model)
         /* Each block writes the sums of up to two pieces, and a second kernel reads a tile's one after
          * another. */
         double tail = fmod(model->blocks, model->sms) / model->sms;
-        cycles += STREAM_START + 4.0 * c->tile_m * c->tile_n * (1 + tail) / STREAM_SUM_BYTES +
+        cycles += STREAM_START + 4.0 * c->tile_m * c->tile_n * (1 + tail) / STREAM_SUM_RATE +
                   FIRST_LOAD / 4 / fmax(tail, 1 / model->sms);
     }
     return cycles;

@@ -19,7 +19,7 @@ static const double TMA_BOX = 18.4;
 static const double TMA_ROW = 0.149;
 static const double TMA_SPLIT_ROW = 0.75;
 static const double TMA_OUTSIDE_ROW = 1.25;
-static const double INBOUND_BYTES = 119;
+static const double INBOUND_RATE = 119;
 static const double INBOUND_CLASH = 0.656;
 static const double SPLIT_LINE_TRAFFIC = 0.762;
 static const double SHORT_ROW_TRAFFIC = 0.512;
@@ -32,24 +32,24 @@ static const double MULTICAST_LATENCY = 18.1;
 static const double STAGE_HOLD = 2.02;
 static const double COPY_LATENCY = 1740;
 static const double COPY_ISSUE = 1.35;
-static const double COPY_INBOUND_BYTES = 137;
+static const double COPY_INBOUND_RATE = 137;
 static const double LOCKSTEP_BARRIER = 4.39;
 static const double LOCKSTEP_LATENCY = 33.8;
 static const double FRAGMENT_LATENCY = 9.99;
 static const double LOCKSTEP_SHARED = 0.0849;
 static const double LONG_STEP = 100000;
 static const double EXIT_START = 742;
-static const double TMA_EXIT_BYTES = 50.8;
+static const double TMA_EXIT_RATE = 50.8;
 static const double TMA_EXIT_SLICE = 52.7;
 static const double TMA_EXIT_REGISTER = 2.4;
 static const double TMA_EXIT_SPLIT_ROW = 0.0619;
-static const double STORE_BYTES = 335;
+static const double STORE_RATE = 335;
 static const double STORE_REGISTER = 6.09;
 static const double STAGED_SLICE = 82.9;
-static const double SUM_STORE_BYTES = 108;
+static const double SUM_STORE_RATE = 108;
 static const double CLUSTER_SUM_START = 827;
 static const double CLUSTER_SUM_PART = 47.5;
-static const double CLUSTER_SUM_BYTES = 6.03;
+static const double CLUSTER_SUM_RATE = 6.03;
 static const double EXPRESSION_ELEMENT = 0.0462;
 static const double EXPRESSION_REGISTER = 2.68;
 static const double INPUT_ELEMENT = 0.149;
@@ -146,7 +146,7 @@ static StepCost wgmma_step(const Model *model)
 
     double tma = TMA_STEP / model->together + add_tma_operand(model, MATRIX_A, &step) +
                  add_tma_operand(model, MATRIX_B, &step);
-    step.feed = overlapped(tma, (double)s->stage_bytes / INBOUND_BYTES, INBOUND_CLASH);
+    step.feed = overlapped(tma, (double)s->stage_bytes / INBOUND_RATE, INBOUND_CLASH);
     step.round_trip = TMA_LATENCY + (c->cluster_m * c->cluster_n > 1) * MULTICAST_LATENCY + step.feed +
                       (drains > 0 ? 1 : STAGE_HOLD) * step.compute;
     return step;
@@ -182,8 +182,11 @@ static StepCost lockstep_step(const Model *model)
     step.compute =
         fmax(busy / fmin(warps / 4, 1) + LOCKSTEP_BARRIER + (warps < 8 ? stalls / model->together : 0),
              step.shared);
-    step.compute *= 1 + step.math / LONG_STEP; /* its unrolled code outgrows the instruction cache */
-    step.feed = (double)s->stage_bytes / COPY_INBOUND_BYTES;
+    /* A long step's unrolled code outgrows the instruction cache. Slow f64 units make it no longer. */
+    step.compute *= 1 + step.math * fmin(flop_rate(model) / 200, 1) / LONG_STEP;
+    if (c->stages == 1 && model->steps > 1) /* a second barrier, with the copies between the two */
+        step.compute += COPY_LATENCY / 2 / model->together + LOCKSTEP_LATENCY;
+    step.feed = (double)s->stage_bytes / COPY_INBOUND_RATE;
     step.round_trip = COPY_LATENCY + step.feed + step.compute;
     if (!in_background) /* then stages hide nothing */
         step.round_trip = c->stages * (COPY_LATENCY / 2 + step.compute);
@@ -196,17 +199,19 @@ StepCost model_step(const Model *model)
 }
 
 /* Threads read side inputs in the accumulator's layout: in pairs along its rows, and singly across them. */
-static double input_cycles(const Model *model, double elements)
+static double input_cycles(const Model *model, int input, bool transposed)
+{
+    return model->s->early_input == input ? EARLY_INPUT_ELEMENT
+                                          : (model->s->swapped == transposed ? 1 : 4) * INPUT_ELEMENT;
+}
+
+static double inputs_cycles(const Model *model)
 {
     const Product *product = model->product;
-    double cycles = 0;
-    for (int i = -1; i < product->arg_count; i++) {
-        if (i < 0 ? !product->adds_c : !product->args[i].by_row || !product->args[i].by_column)
-            continue;
-        bool along = model->s->swapped == (i < 0 && product->transposed[MATRIX_C]);
-        cycles += elements * (model->s->early_input == INPUT_ARG + i ? EARLY_INPUT_ELEMENT
-                                                                     : (along ? 1 : 4) * INPUT_ELEMENT);
-    }
+    double cycles = product->adds_c ? input_cycles(model, INPUT_C, product->transposed[MATRIX_C]) : 0;
+    for (int i = 0; i < product->arg_count; i++)
+        if (product->args[i].by_row && product->args[i].by_column)
+            cycles += input_cycles(model, INPUT_ARG + i, false);
     return cycles;
 }
 
@@ -217,20 +222,20 @@ static double exit_cycles(const Model *model, double elements, double registers)
     const Product *product = model->product;
     double size = type_bytes(product->out_dtype), slices = schedule_slices(s);
     if (s->reduction == REDUCE_IN_WORKSPACE)
-        return 4 * elements / SUM_STORE_BYTES + registers * STORE_REGISTER;
+        return 4 * elements / SUM_STORE_RATE + registers * STORE_REGISTER;
     if (s->reduction == REDUCE_IN_CLUSTER)
         return CLUSTER_SUM_START + CLUSTER_SUM_PART * c->split_k +
-               4.0 * c->tile_m * c->tile_n * (1 - 1.0 / c->split_k) / CLUSTER_SUM_BYTES;
+               4.0 * c->tile_m * c->tile_n * (1 - 1.0 / c->split_k) / CLUSTER_SUM_RATE;
     if (s->exit == EXIT_TMA) {
         double rows = elements * size / strip_bytes(&s->staging);
         double length = product->transposed[MATRIX_D] ? model->m : (double)(product->n >> product->gated);
         double split = fmax(split_rows(length * size),
                             split_rows((product->transposed[MATRIX_D] ? c->tile_m : s->width) * size));
-        return rows * (LINE_BYTES / TMA_EXIT_BYTES + split * TMA_EXIT_SPLIT_ROW) + slices * TMA_EXIT_SLICE +
+        return rows * (LINE_BYTES / TMA_EXIT_RATE + split * TMA_EXIT_SPLIT_ROW) + slices * TMA_EXIT_SLICE +
                registers * TMA_EXIT_REGISTER;
     }
     double run_bytes = schedule_output_run(product) * size;
-    return elements * size / (STORE_BYTES * fmin(run_bytes / 8, 1)) + registers * STORE_REGISTER +
+    return elements * size / (STORE_RATE * fmin(run_bytes / 8, 1)) + registers * STORE_REGISTER +
            (s->exit == EXIT_DIRECT ? 0 : slices * STAGED_SLICE);
 }
 
@@ -241,7 +246,7 @@ EndCost model_end(const Model *model)
     double elements = fmin(c->tile_m, (double)round_up((int64_t)model->m, 8)) * s->width;
     double registers = c->tile_m * s->width / (double)(c->warps_m * c->warps_n * WARP_SIZE);
     double share = s->reduction == REDUCE_IN_WORKSPACE ? 0 : 1.0 / c->split_k,
-           finish = input_cycles(model, elements);
+           finish = elements * inputs_cycles(model);
     if (model->request->epilogue)
         finish += c->tile_m * s->width * EXPRESSION_ELEMENT + registers * EXPRESSION_REGISTER;
     return (EndCost){share * finish, EXIT_START + exit_cycles(model, elements, registers)};

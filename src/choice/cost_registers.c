@@ -9,10 +9,16 @@ static double finishing_registers(const Model *model)
     int band = model->c->tile_m / model->c->split_k;
     if (s->reduction == REDUCE_IN_CLUSTER && band > 16 && band % 8)
         return INFINITY; /* such a band does not spread over the threads, so each holds much of it */
-    if (s->exit != EXIT_TMA || product->adds_c ||
-        (model->request->epilogue && type_bytes(product->out_dtype) != 2))
+    const char *epilogue = model->request->epilogue;
+    int functions = 0; /* and divisions, as a rough length of the expression */
+    for (const char *at = epilogue; at && *at; at++)
+        functions += *at == '(' || *at == '/';
+    if (functions > 4 || (epilogue && type_bytes(product->out_dtype) == 1))
+        return 96;
+    if (functions > 1 || s->exit != EXIT_TMA || product->adds_c ||
+        (epilogue && type_bytes(product->out_dtype) != 2))
         return 72;
-    double registers = model->request->epilogue ? 40 : 0;
+    double registers = epilogue ? LOOP_REGISTERS : 0;
     for (const ArgFacts *arg = product->args; arg < product->args + product->arg_count; arg++)
         registers +=
             arg->by_column ? (arg->by_row || arg->strided ? 32 : 4 * type_bytes(arg->type)) : 4 * arg->by_row;
@@ -21,10 +27,8 @@ static double finishing_registers(const Model *model)
 
 static double wgmma_registers(const Model *model)
 {
-    const tg_config *c = model->c;
     const Schedule *s = model->s;
-    int first_rows = s->swapped ? c->tile_n : c->tile_m;
-    double fragments = s->first_in_registers ? 8 + first_rows * c->tile_k / (32.0 * c->warps_m) : 0;
+    double fragments = s->first_in_registers ? 16 + s->fragment_registers : 0;
     return fmax(32 + s->accumulator_registers + fragments + (model->product->narrowing ? 24 : 0) +
                     (s->wave ? 8 : 0),
                 finishing_registers(model) + (s->accumulator_registers >> s->has_partial_sum));
@@ -37,7 +41,7 @@ static double lockstep_registers(const Model *model)
     double rows = (double)c->tile_m / c->warps_m, columns = (double)c->tile_n / c->warps_n;
     double fragments = c->recipe == TG_RECIPE_SIMT ? (rows / 4 + columns / 8) * fmax(model->size / 4, 1)
                                                    : (rows + columns) * s->step * model->size / 128;
-    double registers = 32 + s->accumulator_registers;
+    double registers = 32 + s->accumulator_registers + (c->split_k > 1 ? 16 : 0);
     for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
         const SharedTile *tile = &s->operands[matrix];
         double copies = tile->rows * tile->columns * model->size / s->copy_bytes[matrix] / s->threads;
@@ -54,9 +58,7 @@ static double lockstep_registers(const Model *model)
 
 bool model_spills(const Model *model)
 {
-    int threads = model->s->threads;
-    return model->wgmma ? wgmma_registers(model) > (threads > 384 ? 152 : 240)
-                        : lockstep_registers(model) > fmin(240, 65536.0 / threads);
+    return (model->wgmma ? wgmma_registers(model) : lockstep_registers(model)) > model->s->most_registers;
 }
 
 double model_blocks_per_sm(const Model *model)

@@ -1,5 +1,5 @@
-/* What the parts of the cost model share. All times are in cycles of one SM, and all rates are for one SM in
- * one cycle. */
+/* What the parts of the cost model share. All times are in cycles of one SM, and all rates are bytes or
+ * operations for one SM in one cycle. */
 #ifndef CHOICE_MODEL_H
 #define CHOICE_MODEL_H
 

@@ -60,7 +60,6 @@ Module *strategy_build(Arena *arena, const Request *request, const Strategy *str
                 .config = &schedule.config,
                 .epilogue = parse_epilogue(arena, request),
                 .one_band = strategy->one_band,
-                .few_tiles = strategy->few_tiles,
                 .held_slices = strategy->held_slices};
     Module *module = r.b->module;
     module->description = describe(arena, request, strategy, step);

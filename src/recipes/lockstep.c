@@ -120,7 +120,7 @@ void build_lockstep(Recipe *r)
     const Schedule *s = r->schedule;
     b->module->warps = s->threads / WARP_SIZE;
     count_work(r, c->split_k);
-    set_grid(r, r->work_count);
+    b->module->grid = r->work_count;
     declare_pipe(r, false);
     if (s->staging_buffers)
         r->staging = declare_shared(r, "staging", &s->staging, s->staging_buffers, 0, r->pipe);

@@ -12,7 +12,7 @@ typedef struct Recipe {
     const Schedule *schedule;
     const tg_config *config;
     const Epilogue *epilogue; /* or NULL */
-    bool one_band, few_tiles; /* these three are the strategy's */
+    bool one_band;            /* these two are the strategy's */
     int held_slices;
 
     /* Parameters, or 0 where the kernel has none. `width` is D's, and `partials` holds split sums. */
@@ -76,9 +76,6 @@ Value rows_layout(Recipe *r, int rows, int columns, bool transposed, int run);
 /* Counts the pieces of work, each a cluster's, and gives the one with this index. */
 void count_work(Recipe *r, int parts);
 Work find_work(Recipe *r, Value index, int parts);
-
-/* A grid of `programs`, or an impossible one, which is refused, if the kernel could not number the work. */
-void set_grid(Recipe *r, Value programs);
 
 /* Only the tile, for the block at this place in its cluster. */
 Work place_tile(Recipe *r, Value index, int parts, const Value in_cluster[2]);

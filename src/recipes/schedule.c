@@ -8,6 +8,8 @@ enum {
     STAGE_BARRIER_BYTES = 16,
     LEAST_STAGES_BESIDE_INPUT = 3,
     MOST_FETCH_PARTS = 2,
+    TINY_TILE = 512, /* elements */
+    SMALL_TILE = 2048,
     MOST_SUMS_WITHOUT_MOVING = 48,
     LEAST_STREAMED_BYTES = 8 << 20
 };
@@ -21,6 +23,7 @@ enum {
     RULE_DEPTH,
     RULE_SPLIT,
     RULE_REGISTERS,
+    RULE_WORKSPACE,
     RULE_MEMORY
 };
 
@@ -75,12 +78,11 @@ bool schedule_streams(const Product *product, const Schedule *schedule, Matrix m
            elements * type_bytes(product->dtype) >= LEAST_STREAMED_BYTES;
 }
 
-double schedule_blocks(const Product *product, const Schedule *schedule, int64_t m)
+static double count_tiles(const Product *product, const Schedule *schedule, int64_t m)
 {
     const tg_config *c = &schedule->config;
     return (double)round_up(ceil_div(m, c->tile_m), c->cluster_m) *
-           (double)round_up(ceil_div(product->n, c->tile_n), c->cluster_n) * (double)product->batch *
-           c->split_k;
+           (double)round_up(ceil_div(product->n, c->tile_n), c->cluster_n) * (double)product->batch;
 }
 
 int schedule_slices(const Schedule *s)
@@ -102,10 +104,10 @@ int schedule_held_slices(const Request *request, const Schedule *s, int64_t m)
     const tg_config *c = &s->config;
     if (s->exit != EXIT_TMA || s->ping_pong || s->reduction || s->early_input || !s->overlaps_steps ||
         2 * s->shared_bytes <= request->card.shared_bytes ||
-        schedule_blocks(product, s, m) <= request->card.sm_count)
+        count_tiles(product, s, m) <= request->card.sm_count)
         return 0;
-    int room = s->threads > 384 ? 112 : s->threads == 288 ? 128 : 200;
-    int spare = room - (request->epilogue || product->adds_c ? 48 : 0) - s->accumulator_registers;
+    int spare = s->most_registers - s->accumulator_registers - LOOP_REGISTERS -
+                (request->epilogue || product->adds_c ? EPILOGUE_REGISTERS : 0);
     int most = min_int(min_int(schedule_slices(s), MOST_HELD_SLICES), (int)ceil_div(product->k, c->tile_k));
     return max_int(min_int(spare / schedule_slice_registers(product, s), most), 0);
 }
@@ -166,18 +168,6 @@ static bool resolve_chunks(const Resolver *r)
     if (s->stages_c && recipe == TG_RECIPE_WGMMA)
         return refuse(r, RULE_PRODUCT,
                       "the wgmma recipe cannot start a gated narrow accumulator from C: use the mma recipe");
-    Matrix first = s->swapped ? MATRIX_B : MATRIX_A;
-    s->first_in_registers = recipe == TG_RECIPE_WGMMA && product->dtype == TG_TF32 &&
-                            !product_is_k_major(product, first) && product->align[first] == 16 &&
-                            product->stored_dtype == TG_TF32 && !product->gated && !s->chunk;
-    for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
-        s->repacks[matrix] = recipe == TG_RECIPE_WGMMA && schedule_repack_reason(product, matrix) &&
-                             !(matrix == first && s->first_in_registers);
-        if (s->repacks[matrix] && r->request->no_workspace)
-            return refuse(r, RULE_PRODUCT,
-                          "%c must be repacked because %s, and there is no workspace: give the launch one",
-                          'A' + matrix, schedule_repack_reason(product, matrix));
-    }
     return true;
 }
 
@@ -197,6 +187,7 @@ static bool check_warps(Resolver *r)
             r->period[axis] *=
                 power_of_two_factor(max_int((axis ? c->tile_n : c->tile_m) / r->period[axis], 1), 4);
         s->threads = warps * WARP_SIZE;
+        s->most_registers = min_int(240, 65536 / s->threads);
         return true;
     }
     if (c->warps_n != 1 || warps % 4 || warps > (s->ping_pong ? 4 : 12))
@@ -215,6 +206,7 @@ static bool check_warps(Resolver *r)
     warps *= 1 + s->ping_pong;
     s->moves_registers = warps > 8 || (warps == 8 && sums > MOST_SUMS_WITHOUT_MOVING);
     s->threads = (warps + (s->moves_registers ? 4 : 1)) * WARP_SIZE;
+    s->most_registers = warps > 8 ? 152 : warps == 8 && !s->moves_registers ? 168 : 240;
     return true;
 }
 
@@ -310,6 +302,29 @@ static bool check_registers(const Resolver *r)
     return true;
 }
 
+static bool resolve_repacks(const Resolver *r)
+{
+    const tg_config *c = r->config;
+    const Product *product = r->product;
+    Schedule *s = r->schedule;
+    Matrix first = s->swapped ? MATRIX_B : MATRIX_A;
+    int fragments = (s->swapped ? c->tile_n : c->tile_m) * c->tile_k / (c->warps_m * WARP_SIZE);
+    s->first_in_registers = c->recipe == TG_RECIPE_WGMMA && product->dtype == TG_TF32 &&
+                            !product_is_k_major(product, first) && product->align[first] == 16 &&
+                            product->stored_dtype == TG_TF32 && !product->gated && !s->chunk &&
+                            s->accumulator_registers + fragments + LOOP_REGISTERS <= s->most_registers;
+    s->fragment_registers = s->first_in_registers ? fragments : 0;
+    for (Matrix matrix = MATRIX_A; matrix <= MATRIX_B; matrix++) {
+        s->repacks[matrix] = c->recipe == TG_RECIPE_WGMMA && schedule_repack_reason(product, matrix) &&
+                             !(matrix == first && s->first_in_registers);
+        if (s->repacks[matrix] && r->request->no_workspace)
+            return refuse(r, RULE_WORKSPACE,
+                          "%c must be repacked because %s, and there is no workspace: give the launch one",
+                          'A' + matrix, schedule_repack_reason(product, matrix));
+    }
+    return true;
+}
+
 /* ---- Shared memory ---- */
 
 static int64_t bytes_of(const SharedTile *tile)
@@ -376,7 +391,7 @@ static int tma_slice(int extent, int size)
     return min_int(max_int(bytes / size, 8), extent);
 }
 
-static void resolve_exit(const Resolver *r)
+static void resolve_exit(const Resolver *r, int most_without_tma)
 {
     const tg_config *c = r->config;
     const Product *product = r->product;
@@ -385,13 +400,13 @@ static void resolve_exit(const Resolver *r)
     bool transposed = product->transposed[MATRIX_D], wgmma = c->recipe == TG_RECIPE_WGMMA;
     bool whole_chunks = schedule_output_run(product) * size == 16;
     /* Four lanes write two neighbours each, which fills a 32-byte sector only with 32-bit elements. */
-    bool direct_is_dense = size >= 4 || c->recipe == TG_RECIPE_SIMT || c->tile_m * s->width <= 2048;
+    bool direct_is_dense = size >= 4 || c->recipe == TG_RECIPE_SIMT || c->tile_m * s->width <= SMALL_TILE;
     /* Staged sums are finished in a loop, which keeps long functions and the slowest recipe from being
      * unrolled. */
     bool long_epilogue = r->request->epilogue && (product->dtype == TG_F64 || c->recipe == TG_RECIPE_SIMT);
     s->exit = c->recipe == TG_RECIPE_WMMA || long_epilogue || s->reduction == REDUCE_IN_CLUSTER ? EXIT_AS_SUMS
               : s->reduction == REDUCE_IN_WORKSPACE                                             ? EXIT_DIRECT
-              : wgmma && whole_chunks && c->tile_m * s->width > 512                             ? EXIT_TMA
+              : wgmma && whole_chunks && c->tile_m * s->width > most_without_tma                ? EXIT_TMA
               : direct_is_dense                                                                 ? EXIT_DIRECT
                                                                                                 : EXIT_STAGED;
     for (int axis = 0; axis < 2; axis++) {
@@ -499,6 +514,20 @@ static bool resolve_stages(const Resolver *r)
     return true;
 }
 
+/* TMA is a small tile's quickest way out, but its staging gives way to the stages that were asked for. */
+static bool resolve_memory(const Resolver *r)
+{
+    Schedule *s = r->schedule, before = *s;
+    resolve_exit(r, TINY_TILE);
+    if (resolve_stages(r))
+        return true;
+    if (s->exit != EXIT_TMA || r->config->tile_m * s->width > SMALL_TILE)
+        return false;
+    *s = before;
+    resolve_exit(r, SMALL_TILE);
+    return resolve_stages(r);
+}
+
 bool schedule_resolve(const Request *request, const tg_config *config, Schedule *schedule, Refusal *refusal)
 {
     *schedule = (Schedule){
@@ -506,7 +535,7 @@ bool schedule_resolve(const Request *request, const tg_config *config, Schedule 
     Resolver r = {request, &request->product, request->card.target, schedule, &schedule->config, refusal,
                   {0}};
     if (!check_recipe(&r) || !resolve_chunks(&r) || !check_warps(&r) || !check_tile(&r) ||
-        !resolve_split(&r) || !check_registers(&r))
+        !resolve_split(&r) || !check_registers(&r) || !resolve_repacks(&r))
         return false;
     tg_config *c = r.config;
     if (c->frag_depth == 0)
@@ -519,8 +548,7 @@ bool schedule_resolve(const Request *request, const tg_config *config, Schedule 
     c->tile_group = max_int(c->tile_group, 1);
     if (c->dependent_launch == TG_AUTO)
         c->dependent_launch = TG_OFF;
-    resolve_exit(&r);
-    if (!resolve_stages(&r))
+    if (!resolve_memory(&r))
         return false;
     if (c->recipe != TG_RECIPE_WGMMA)
         resolve_copies(&r);

@@ -25,6 +25,9 @@ enum { INPUT_NONE, INPUT_C, INPUT_ARG };
 
 enum { MOST_HELD_SLICES = 8 };
 
+/* What a thread that multiplies needs beside its tiles: for its loops, and for a short epilogue. */
+enum { LOOP_REGISTERS = 40, EPILOGUE_REGISTERS = 48 };
+
 /* A shared tile as the product sees it, and whether it is stored the other way round. */
 typedef struct SharedTile {
     tg_type type;
@@ -62,7 +65,8 @@ typedef struct Schedule {
     int threads;
     bool moves_registers; /* from the producer to the consumers */
     int64_t stage_bytes, shared_bytes;
-    int accumulator_registers; /* in a thread */
+    int accumulator_registers, most_registers; /* in a thread that multiplies */
+    int fragment_registers;                    /* of a first operand in registers */
 } Schedule;
 
 /* Why a config cannot work. Rules are tried in order, so a higher rank is a nearer miss. */
@@ -81,9 +85,6 @@ const char *schedule_repack_reason(const Product *product, Matrix matrix);
 
 /* Whether TMA reads each element of this large operand only once, at this m or any below it. */
 bool schedule_streams(const Product *product, const Schedule *schedule, Matrix matrix, int64_t m);
-
-/* The pieces of work at this m: tiles, or their parts in split-K. */
-double schedule_blocks(const Product *product, const Schedule *schedule, int64_t m);
 
 /* Into how many slices a tile of D is cut, and the registers that a finished one takes in a thread. */
 int schedule_slices(const Schedule *schedule);

@@ -1,6 +1,8 @@
 /* Which tile a block works on, and how its operands reach shared memory. */
 #include "recipes/recipe.h"
 
+enum { MOST_DIVIDED_IN_FLOATS = 1 << 20 };
+
 Value oriented(Recipe *r, Value tile, bool transposed)
 {
     return transposed ? IR(r->b, OP_TRANSPOSE, tile) : tile;
@@ -59,15 +61,6 @@ void count_work(Recipe *r, int parts)
         ir_name(b, ir_mul_int(b, r->batch ? IR(b, OP_MUL, count, r->batch) : count, parts), "work_count");
 }
 
-void set_grid(Recipe *r, Value programs)
-{
-    Builder *b = r->b;
-    Value countable = ir_with_int(b, OP_LE, r->work_count, r->few_tiles ? STRATEGY_FEW_TILES : IR_MAX_EXTENT);
-    /* One program for each piece is limited as any grid is. */
-    bool limited = programs == r->work_count && !r->few_tiles;
-    b->module->grid = limited ? programs : IR(b, OP_SELECT, countable, programs, ir_int(b, -1));
-}
-
 Value take_digit(Builder *b, Value *index, Value base)
 {
     Value digit = IR(b, OP_REM, *index, base);
@@ -82,13 +75,16 @@ static Value take_tile_digit(Recipe *r, Value *index, Value base)
 {
     Builder *b = r->b;
     int64_t constant;
-    if (!r->few_tiles || ir_is_integer_constant(b->module, base, &constant))
+    if (ir_is_integer_constant(b->module, base, &constant))
         return take_digit(b, index, base);
     Value whole = *index, inverse = IR(b, OP_FAST_RCP, ir_cast(b, base, TG_F32));
     Value middle = ir_cast(b, whole, TG_F32);
     middle = IR(b, OP_ADD, middle, ir_real(b, TG_F32, 0.5));
-    *index =
-        ir_name(b, ir_cast(b, IR(b, OP_FMA, middle, inverse, ir_real(b, TG_F32, -0.5)), TG_I32), "quotient");
+    Value estimate = ir_cast(b, IR(b, OP_FMA, middle, inverse, ir_real(b, TG_F32, -0.5)), TG_I32);
+    *index = ir_name(b, IR(b, OP_VAR, estimate), "quotient");
+    IR(b, OP_IF, IR(b, OP_LT, ir_int(b, MOST_DIVIDED_IN_FLOATS), r->work_count));
+    IR(b, OP_ASSIGN, *index, IR(b, OP_DIV, whole, base));
+    IR0(b, OP_END);
     return IR(b, OP_SUB, whole, IR(b, OP_MUL, *index, base));
 }
 

@@ -184,8 +184,13 @@ void build_wgmma(Recipe *r)
     count_work(r, parts_in_grid(r));
     if (s->wave)
         count_stream_work(r);
-    set_grid(r, splits_in_cluster(r) ? r->work_count
-                                     : IR(b, OP_MIN, r->work_count, IR0(b, OP_RESIDENT_PROGRAMS)));
+    module->grid = r->work_count;
+    if (!splits_in_cluster(r)) {
+        /* A count that the loop could not reach in 32 bits asks for an impossible grid, which is refused. */
+        Value countable = IR(b, OP_LE, r->work_count, ir_int(b, IR_MAX_EXTENT));
+        Value programs = IR(b, OP_MIN, r->work_count, IR0(b, OP_RESIDENT_PROGRAMS));
+        module->grid = IR(b, OP_SELECT, countable, programs, ir_int(b, -1));
+    }
     declare_pipe(r, true);
     if (s->staging_buffers)
         r->staging = declare_shared(r, "staging", &s->staging, s->staging_buffers * (1 + s->ping_pong), 0,

@@ -108,9 +108,37 @@ static void tuning_cannot_change_batch_invariant_bits(void **state)
     }
 }
 
+static void check_variety(Arena *arena, void *context)
+{
+    Case *c = context;
+    tg_config *configs;
+    choose(arena, c);
+    int count = strategy_candidates(arena, &c->request, c->problem.m, &configs), tiles = 0;
+    for (int i = 0, first; i < count; i++) {
+        for (first = 0;
+             configs[first].tile_m != configs[i].tile_m || configs[first].tile_n != configs[i].tile_n;)
+            first++;
+        tiles += first == i;
+    }
+    assert_in_range(tiles, 16, count);
+}
+
+static void tuning_tries_many_tiles(void **state)
+{
+    (void)state;
+    for (int64_t m = 16; m <= 4096; m *= 4) {
+        Arena arena = {0};
+        Case c = layer(0);
+        c.problem.m = c.min_m = m;
+        assert_ok(arena_run(&arena, check_variety, &c));
+        arena_free(&arena);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_layer_needs_few_kernels_and_little_workspace),
+                                       cmocka_unit_test(tuning_tries_many_tiles),
                                        cmocka_unit_test(tuning_cannot_change_batch_invariant_bits)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

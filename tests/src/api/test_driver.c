@@ -7,6 +7,9 @@
 #include "standin_cuda.h"
 #include "support.h"
 
+/* The context is found and identified in two calls, three maps are moved, and the kernel is launched. */
+enum { DRIVER_CALLS_IN_A_REPEAT = 6 };
+
 static const Driver *driver;
 static DriverContext primary;
 
@@ -246,40 +249,42 @@ static void work_goes_to_the_callers_context(void **state)
     tg_plan_destroy(plan);
 }
 
-static void a_repeated_launch_follows_its_addresses(void **state)
+static void a_repeated_launch_encodes_nothing_and_refuses_as_before(void **state)
 {
     (void)state;
-    for (tg_recipe recipe = TG_RECIPE_MMA; recipe <= TG_RECIPE_WGMMA; recipe++) {
-        tg_problem problem = tg_problem_init(TG_F16, 64, 64, 32);
-        problem.beta = recipe == TG_RECIPE_WGMMA;
-        Sample first = sample_create(problem, driver), second = sample_create(problem, driver);
-        tg_plan *plan;
-        assert_ok(tg_plan_create(&plan, &problem, &(tg_config){.size = sizeof(tg_config), .recipe = recipe}));
+    tg_problem problem = tg_problem_init(TG_F16, 64, 64, 32);
+    Sample first = sample_create(problem, driver), second = sample_create(problem, driver);
+    tg_plan *plan;
+    assert_ok(
+        tg_plan_create(&plan, &problem, &(tg_config){.size = sizeof(tg_config), .recipe = TG_RECIPE_WGMMA}));
+    assert_ok(tg_plan_launch(plan, &first.problem, NULL, 0, NULL));
+    int encodings = standin_cuda.encodings;
+    assert_ok(tg_plan_launch(plan, &second.problem, NULL, 0, NULL));
+    assert_int_equal(standin_cuda.encodings, encodings);
+    assert_true(sample_is_right(&first, NULL) && sample_is_right(&second, NULL));
+
+    tg_problem bad[] = {second.problem, second.problem, second.problem, second.problem, second.problem};
+    bad[0].a = NULL;
+    bad[1].a = (const char *)bad[1].a + 2;
+    bad[2].b = bad[2].d;
+    bad[3].m--;
+    bad[4].size = 8;
+    for (int i = 0; i < COUNT_OF(bad); i++)
+        assert_int_equal(tg_plan_launch(plan, &bad[i], NULL, 0, NULL), TG_ERROR_INPUT);
+
+    /* Whichever driver call fails, the next launch goes where it is told. */
+    for (int turn = 1; turn <= DRIVER_CALLS_IN_A_REPEAT; turn++) {
         assert_ok(tg_plan_launch(plan, &first.problem, NULL, 0, NULL));
         assert_true(sample_is_right(&first, NULL));
-        int encodings = standin_cuda.encodings;
-        for (Matrix matrix = MATRIX_A; matrix < MATRIX_D; matrix++)
-            if (first.bytes[matrix])
-                assert_int_equal(
-                    driver->fill((uintptr_t)first.memory[matrix], 0xFF, first.bytes[matrix], NULL), 0);
-        for (int round = 0; round < 2; round++) {
-            assert_ok(tg_plan_launch(plan, &second.problem, NULL, 0, NULL));
-            assert_true(sample_is_right(&second, NULL) && sample_is_untouched(&first));
-        }
-        assert_int_equal(standin_cuda.encodings, encodings);
-
-        tg_problem bad[] = {second.problem, second.problem, second.problem, second.problem};
-        bad[0].a = NULL;
-        bad[1].a = (const char *)bad[1].a + 2;
-        bad[2].b = bad[2].d;
-        bad[3].m--;
-        for (int i = 0; i < COUNT_OF(bad); i++)
-            assert_int_equal(tg_plan_launch(plan, &bad[i], NULL, 0, NULL), TG_ERROR_INPUT);
+        standin_cuda.calls_until_failure = turn;
+        assert_int_equal(tg_plan_launch(plan, &second.problem, NULL, 0, NULL), TG_ERROR_DEVICE);
         assert_true(sample_is_untouched(&second));
-        tg_plan_destroy(plan);
-        sample_destroy(&first);
-        sample_destroy(&second);
+        assert_ok(tg_plan_launch(plan, &second.problem, NULL, 0, NULL));
+        assert_true(sample_is_right(&second, NULL) && sample_is_untouched(&first));
     }
+    tg_plan_destroy(plan);
+    sample_destroy(&first);
+    sample_destroy(&second);
 }
 
 static bool launches_right(const tg_plan *plan, const tg_problem *problem, Sample *sample)
@@ -308,9 +313,26 @@ static void a_repeated_launch_follows_its_arguments(void **state)
     assert_true(launches_right(plan, &problem, &sample));
     args[1].value = 2;
     assert_false(launches_right(plan, &problem, &sample));
+    problem.args = NULL;
+    assert_int_equal(tg_plan_launch(plan, &problem, NULL, 0, NULL), TG_ERROR_INPUT);
+    problem.args = args;
     name[0] = 'z';
     assert_fails(tg_plan_launch(plan, &problem, NULL, 0, NULL), TG_ERROR_INPUT, "argument 2 is z");
     name[0] = 'y';
+
+    /* A later header's arguments lie further apart. */
+    struct {
+        tg_arg arg;
+        int64_t more;
+    } longer[] = {{args[0], 0}, {args[1], 0}, {args[2], 0}};
+    longer[1].arg.value = 1;
+    for (int i = 0; i < COUNT_OF(longer); i++)
+        longer[i].arg.size = sizeof longer[i];
+    problem.args = &longer[0].arg;
+    assert_true(launches_right(plan, &problem, &sample));
+    problem.args = args;
+    assert_false(launches_right(plan, &problem, &sample));
+
     epilogue[2] = '/';
     assert_fails(tg_plan_launch(plan, &problem, NULL, 0, NULL), TG_ERROR_INPUT, "make another plan");
     tg_plan_destroy(plan);
@@ -400,7 +422,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         driver_test(an_older_target_runs_as_ptx_and_a_newer_is_refused),
         driver_test(work_goes_to_the_callers_context),
-        driver_test(a_repeated_launch_follows_its_addresses),
+        driver_test(a_repeated_launch_encodes_nothing_and_refuses_as_before),
         driver_test(a_repeated_launch_follows_its_arguments),
         driver_test(the_contexts_of_a_gpu_share_one_pool),
         driver_test(a_launch_has_the_stream_and_the_attributes),

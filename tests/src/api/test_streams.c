@@ -49,6 +49,57 @@ static void one_plan_serves_two_streams(void **state)
     tg_plan_destroy(plan);
 }
 
+static void spoil_inputs(const Sample *sample, tg_stream stream)
+{
+    for (Matrix matrix = MATRIX_A; matrix < MATRIX_D; matrix++)
+        if (sample->bytes[matrix])
+            assert_driver(fill((uintptr_t)sample->memory[matrix], 0xFF, sample->bytes[matrix], stream));
+}
+
+static void launch_in_a_graph(const tg_plan *plan, Sample *sample, tg_stream stream)
+{
+    DriverGraph graph;
+    DriverGraphExec replay;
+    assert_driver(capture_begin(stream, CAPTURE_GLOBAL));
+    assert_ok(tg_plan_launch(plan, &sample->problem, NULL, 0, stream));
+    assert_driver(capture_end(stream, &graph));
+    assert_true(sample_is_untouched(sample));
+    assert_driver(graph_instantiate(&replay, graph, 0));
+    assert_driver(graph_launch(replay, stream));
+    assert_true(sample_is_right(sample, stream));
+    assert_driver(graph_exec_destroy(replay));
+    assert_driver(graph_destroy(graph));
+}
+
+/* With tensor maps, with plain pointers, and with no A or B. */
+static void a_repeated_launch_follows_its_addresses_and_stream(void **state)
+{
+    (void)state;
+    for (int variant = 0; variant < 3; variant++) {
+        tg_problem problem = tg_problem_init(TG_F16, 64, 64, 32);
+        problem.alpha = variant < 2;
+        problem.beta = variant != 1;
+        tg_config config = {.size = sizeof config, .recipe = variant ? TG_RECIPE_MMA : TG_RECIPE_WGMMA};
+        Sample samples[] = {sample_create(problem, driver), sample_create(problem, driver)};
+        tg_plan *plan;
+        tg_stream stream;
+        assert_ok(tg_plan_create(&plan, &problem, &config));
+        assert_driver(stream_create(&stream, 0));
+        for (int round = 0; round < 4; round++) {
+            if (round == 3)
+                spoil_inputs(&samples[0], stream);
+            assert_ok(tg_plan_launch(plan, &samples[round % 2].problem, NULL, 0, NULL));
+            assert_true(sample_is_right(&samples[round % 2], NULL));
+            assert_true(sample_is_untouched(&samples[1 - round % 2]));
+        }
+        launch_in_a_graph(plan, &samples[1], stream);
+        assert_driver(stream_destroy(stream));
+        tg_plan_destroy(plan);
+        sample_destroy(&samples[0]);
+        sample_destroy(&samples[1]);
+    }
+}
+
 /* The first use of the kernels, and of the workspace pool, is inside the capture. */
 static void a_graph_outlives_later_calls_and_its_plan(void **state)
 {
@@ -223,6 +274,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         scratch_test(a_graph_outlives_later_calls_and_its_plan),
         scratch_test(one_plan_serves_two_streams),
+        scratch_test(a_repeated_launch_follows_its_addresses_and_stream),
         scratch_test(a_new_thread_can_launch_and_is_left_without_a_context),
         scratch_test(another_threads_capture_is_not_ruined),
         scratch_test(tuning_leaves_an_output_over_c_alone),

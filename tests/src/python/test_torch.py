@@ -112,6 +112,17 @@ def test_the_distributed_example():
     assert "2 ranks" in done.stdout
 
 
+@pytest.mark.parametrize(
+    "command", ["torch_fused.py --no-compile", "torch_llama.py --layers=1 --backend=aot_eager"]
+)
+def test_the_benchmarks_rehearse(command):
+    script, *flags = command.split()
+    path = Path(__file__).parents[2] / "benchmarks" / script
+    done = subprocess.run([sys.executable, path, "--small", *flags], capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "A rehearsal" in done.stdout
+
+
 # ---- Calls that skip the dispatcher ----
 
 

@@ -401,6 +401,23 @@ static void held_slices_leave_during_the_next_tile(void **state)
     assert_ok(trial_run(&trial));
 }
 
+/* Where slices are held, the first product overwrites the sums instead of adding to +0. */
+static void a_sum_of_negative_zeros_is_zero_whatever_m(void **state)
+{
+    (void)state;
+    Trial trial = holding_trial(TG_BF16, 128, 128, 128);
+    constants[MATRIX_A] = 0;
+    constants[MATRIX_B] = -1;
+    trial.filler = fill_constant;
+    for (int holds = 1; holds >= 0; holds--) {
+        assert_ok(trial_run(&trial));
+        for (int64_t i = 0; i < trial.problem.m * trial.problem.n; i++)
+            assert_true(trial.output[i] == 0 && !signbit(trial.output[i]));
+        trial.problem.m = 8;
+        trial.ir_has = NULL;
+    }
+}
+
 /* Each lies halfway between two tf32 values. */
 static double fill_with_ties(Matrix matrix, int64_t plane, int64_t row, int64_t column)
 {
@@ -432,6 +449,20 @@ static void the_first_tf32_operand_needs_no_repack(void **state)
     }
 }
 
+/* The first release chose these stages, and tuning files hold them. */
+static void stages_that_fill_shared_memory_need_no_staging(void **state)
+{
+    (void)state;
+    Trial trial = trial_new(TG_F16, 128, 64, 512);
+    trial.problem.out_dtype = TG_F32;
+    trial_set_tile(&trial, TG_RECIPE_WGMMA, 128, 16, 128, 4, 1);
+    trial.config.ping_pong = TG_ON;
+    trial.config.swap = TG_OFF;
+    trial.config.split_k = 1;
+    trial.config.stages = 6;
+    assert_ok(trial_run(&trial));
+}
+
 /* On a card, the second size has more tiles than floats can number. */
 static void every_tile_is_found_once(void **state)
 {
@@ -441,7 +472,6 @@ static void every_tile_is_found_once(void **state)
             trial_new(TG_F16, 16 * (trials_use_gpu() ? 1021 + 8 * many : 7), trials_use_gpu() ? 8216 : 88, 1);
         trial_set_tile(&trial, TG_RECIPE_MMA, 16, 8, 16, 1, 1);
         trial.config.tile_group = 3;
-        trial.ir_has = many ? "in_band / band_height" : "fast_rcp";
         assert_ok(trial_run(&trial));
     }
 }
@@ -470,7 +500,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(copies_in_parts_cover_each_stage),
         cmocka_unit_test(an_input_like_d_arrives_during_the_product),
         cmocka_unit_test(held_slices_leave_during_the_next_tile),
+        cmocka_unit_test(a_sum_of_negative_zeros_is_zero_whatever_m),
         cmocka_unit_test(the_first_tf32_operand_needs_no_repack),
+        cmocka_unit_test(stages_that_fill_shared_memory_need_no_staging),
         cmocka_unit_test(every_tile_is_found_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

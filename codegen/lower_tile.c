@@ -258,6 +258,21 @@ static Value shift(Lowering *l, Op op, tg_type type, Value x, Value count)
                       x, count);
 }
 
+/* div.s32 is a chain of some 200 cycles, and a tile's first load waits for up to three. (x + 1/2) / y is at
+ * least 1 / (2 y) from a whole number, and in floats it is off by less than that while x is under 2^21. */
+static Value divide_scalars(Lowering *l, Op op, Value x, Value y)
+{
+    Builder *b = l->b;
+    Value inverse = emit_value(l, INS_UNARY, TG_F32, "rcp.approx.ftz.f32", ir_cast(b, y, TG_F32));
+    Value middle = ir_cast(b, x, TG_F32);
+    middle = IR(b, OP_ADD, middle, ir_real(b, TG_F32, 0.5));
+    Value lowered = IR(b, OP_FMA, middle, inverse, ir_real(b, TG_F32, -0.5));
+    Value guess = emit_value(l, INS_UNARY, TG_I32, "cvt.rni.s32.f32", lowered);
+    Value both_small = ir_with_int(b, OP_LT_UNSIGNED, IR(b, OP_OR, x, y), 1 << 20);
+    Value quotient = emit_value(l, INS_GUESS_OR_DIVIDE, TG_I32, guess, both_small, x, y);
+    return op == OP_DIV ? quotient : IR(b, OP_SUB, x, IR(b, OP_MUL, quotient, y));
+}
+
 static Value compute(Lowering *l, Op op, tg_type type, int count, const Value *operands)
 {
     static const char *const unary[OP_COUNT][2] = {[OP_ROUND] = {"cvt.rni.f32.f32", "cvt.rni.f64.f64"},
@@ -289,7 +304,11 @@ static Tile map(Lowering *l, const Node *node)
         Value operands[3] = {0};
         for (int i = 0; i < node->operand_count; i++)
             operands[i] = repeated_element(parts[i], &tile, at).word;
-        tile.elements[at].word = compute(l, node->op, tile.type, node->operand_count, operands);
+        bool divides_scalars = (node->op == OP_DIV || node->op == OP_REM) && node->type.kind == KIND_SCALAR &&
+                               tile.type == TG_I32 && ir_node(l->b->module, operands[1])->op != OP_CONSTANT;
+        tile.elements[at].word = divides_scalars
+                                     ? divide_scalars(l, node->op, operands[0], operands[1])
+                                     : compute(l, node->op, tile.type, node->operand_count, operands);
     }
     return tile;
 }

@@ -1,8 +1,6 @@
 /* Which tile a block works on, and how its operands reach shared memory. */
 #include "recipes/recipe.h"
 
-enum { MOST_DIVIDED_IN_FLOATS = 1 << 20 };
-
 Value oriented(Recipe *r, Value tile, bool transposed)
 {
     return transposed ? IR(r->b, OP_TRANSPOSE, tile) : tile;
@@ -68,26 +66,6 @@ Value take_digit(Builder *b, Value *index, Value base)
     return digit;
 }
 
-/* An integer division is a chain of some 200 cycles, and a tile's first load waits for up to three. In
- * floats, (index + 1/2) / base is at least 1 / (2 base) from a whole number, which their error reaches only
- * past 2^21. */
-static Value take_tile_digit(Recipe *r, Value *index, Value base)
-{
-    Builder *b = r->b;
-    int64_t constant;
-    if (ir_is_integer_constant(b->module, base, &constant))
-        return take_digit(b, index, base);
-    Value whole = *index, inverse = IR(b, OP_FAST_RCP, ir_cast(b, base, TG_F32));
-    Value middle = ir_cast(b, whole, TG_F32);
-    middle = IR(b, OP_ADD, middle, ir_real(b, TG_F32, 0.5));
-    Value estimate = ir_cast(b, IR(b, OP_FMA, middle, inverse, ir_real(b, TG_F32, -0.5)), TG_I32);
-    *index = ir_name(b, IR(b, OP_VAR, estimate), "quotient");
-    IR(b, OP_IF, IR(b, OP_LT, ir_int(b, MOST_DIVIDED_IN_FLOATS), r->work_count));
-    IR(b, OP_ASSIGN, *index, IR(b, OP_DIV, whole, base));
-    IR0(b, OP_END);
-    return IR(b, OP_SUB, whole, IR(b, OP_MUL, *index, base));
-}
-
 Value count_steps(Recipe *r)
 {
     return ir_name(r->b, ir_ceil_div(r->b, r->k, ir_int(r->b, r->config->tile_k)), "steps");
@@ -108,22 +86,22 @@ static void find_steps(Recipe *r, Work *work)
 }
 
 /* Tiles go down a band of tile_group rows before they go across, so that blocks that run together find each
- * other's operands in L2. Leaves the tile's column in `index`. */
+ * other's operands in L2. Each division delays a kernel's first load. Leaves the tile's column in `index`. */
 static Value take_tile_row(Recipe *r, Value *index)
 {
     Builder *b = r->b;
     int group = r->config->tile_group;
     if (r->one_band)
-        return take_tile_digit(r, index, r->tiles_down);
+        return take_digit(b, index, r->tiles_down);
     Value band =
         group == 1 ? ir_int(b, 1) : ir_name(b, IR(b, OP_MIN, r->tiles_down, ir_int(b, group)), "band");
     Value bands_above = *index;
-    *index = ir_name(b, take_tile_digit(r, &bands_above, IR(b, OP_MUL, band, r->tiles_across)), "in_band");
+    *index = ir_name(b, take_digit(b, &bands_above, IR(b, OP_MUL, band, r->tiles_across)), "in_band");
     Value top = ir_name(b, IR(b, OP_MUL, bands_above, band), "band_top");
     if (group == 1)
         return top;
     Value height = ir_name(b, IR(b, OP_MIN, IR(b, OP_SUB, r->tiles_down, top), band), "band_height");
-    return IR(b, OP_ADD, top, take_tile_digit(r, index, height));
+    return IR(b, OP_ADD, top, take_digit(b, index, height));
 }
 
 Work place_tile(Recipe *r, Value index, int parts, const Value in_cluster[2])
@@ -133,7 +111,7 @@ Work place_tile(Recipe *r, Value index, int parts, const Value in_cluster[2])
     Work work = {.matrix = ir_int(b, 0), .part = ir_int(b, 0)};
     if (r->batch || parts > 1) {
         Value rest = index;
-        index = ir_name(b, take_tile_digit(r, &rest, IR(b, OP_MUL, r->tiles_down, r->tiles_across)), "tile");
+        index = ir_name(b, take_digit(b, &rest, IR(b, OP_MUL, r->tiles_down, r->tiles_across)), "tile");
         if (parts > 1)
             work.part = ir_name(b, r->batch ? take_digit(b, &rest, ir_int(b, parts)) : rest, "part");
         if (r->batch)

@@ -14,7 +14,7 @@ static tg_backend backend;
 static void run_program(const char *arch, tg_type from, tg_type to, const char *statements,
                         const char *expression)
 {
-    char text[512];
+    char text[1024];
     snprintf(
         text, sizeof text,
         "tilegen 1\nkernel map\ntensor X: %s[%d]\ntensor Y: %s[%d]\nlaunch warps 1\ngrid %d\n"
@@ -104,6 +104,30 @@ static void division_by_a_constant_rounds_towards_zero(void **state)
     }
 }
 
+/* Dividends lie on and beside multiples of the divisor, on both sides of where floats stop being used. */
+static void division_of_scalars_is_exact(void **state)
+{
+    (void)state;
+    run_program("sm_80", TG_I32, TG_I32,
+                "var sum = 0\n"
+                "for i in 1..1500 {\n"
+                "let p = program_index()\n"
+                "let d = (p % 2 == 0 ? i : i * i) * (p == 30 ? -1 : 1)\n"
+                "let n = ((1 << (14 + p / 2)) / d * d + i % 3 - 1) * (p == 6 ? -1 : 1)\n"
+                "sum += n / d * i + n % d\n"
+                "}",
+                "x * 0 + sum");
+    for (int p = 0; p < COUNT / 128; p++) {
+        uint32_t sum = 0;
+        for (int i = 1; i < 1500; i++) {
+            int d = (p % 2 == 0 ? i : i * i) * (p == 30 ? -1 : 1);
+            int n = ((1 << (14 + p / 2)) / d * d + i % 3 - 1) * (p == 6 ? -1 : 1);
+            sum += (uint32_t)(n / d) * (uint32_t)i + (uint32_t)(n % d);
+        }
+        assert_int_equal((int32_t)element_load(TG_I32, outputs, 128 * p), (int32_t)sum);
+    }
+}
+
 static void a_loop_s_counter_does_not_wrap(void **state)
 {
     (void)state;
@@ -122,6 +146,7 @@ static void a_loop_s_counter_does_not_wrap(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(every_cast_rounds_once),
+                                       cmocka_unit_test(division_of_scalars_is_exact),
                                        cmocka_unit_test(a_loop_s_counter_does_not_wrap),
                                        cmocka_unit_test(division_by_a_constant_rounds_towards_zero)};
     return cmocka_run_group_tests(tests, NULL, NULL);

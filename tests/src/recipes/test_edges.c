@@ -384,6 +384,7 @@ static void held_slices_leave_during_the_next_tile(void **state)
     for (int i = 0; i < COUNT_OF(depths); i++) {
         Trial trial = holding_trial(TG_F16, depths[i], 128, i % 2 ? 208 : 256);
         trial.config.cluster_m = 1 + i / 2;
+        trial.config.cluster_n = 1;
         trial.problem.trans_d = i == 2;
         trial.seed = (uint64_t)i;
         assert_ok(trial_run(&trial));
@@ -399,6 +400,24 @@ static void held_slices_leave_during_the_next_tile(void **state)
     trial.args[0] = tg_arg_tensor("bias", NULL, TG_F32, 1, &trial.problem.n);
     trial.args[0].strides[0] = 1;
     assert_ok(trial_run(&trial));
+}
+
+/* A block that fetched for itself what its cluster shares would be right, but slow. */
+static void a_cluster_reads_what_it_shares_once(void **state)
+{
+    (void)state;
+    uint64_t bytes[2];
+    for (int shares = 0; shares < 2; shares++) {
+        Trial trial = trial_new(TG_F16, 512, 128, 128);
+        trial_set_tile(&trial, TG_RECIPE_WGMMA, 64, 64, 64, 4, 1);
+        trial.config.cluster_m = trial.config.cluster_n = 1 + shares;
+        trial.config.tile_group = 3;
+        trial.config.split_k = 1;
+        trial.simulated = true;
+        assert_ok(trial_run(&trial));
+        bytes[shares] = trial.stats.global_read_bytes;
+    }
+    assert_int_equal(2 * bytes[1], bytes[0]);
 }
 
 /* Where slices are held, the first product overwrites the sums instead of adding to +0. */
@@ -501,6 +520,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(an_input_like_d_arrives_during_the_product),
         cmocka_unit_test(held_slices_leave_during_the_next_tile),
         cmocka_unit_test(a_sum_of_negative_zeros_is_zero_whatever_m),
+        cmocka_unit_test(a_cluster_reads_what_it_shares_once),
         cmocka_unit_test(the_first_tf32_operand_needs_no_repack),
         cmocka_unit_test(stages_that_fill_shared_memory_need_no_staging),
         cmocka_unit_test(every_tile_is_found_once),

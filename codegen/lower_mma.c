@@ -35,10 +35,18 @@ Tile load_operand(Lowering *l, Value view, const Layout *accumulator, Axis k_axi
     return load_tile(l, &source, layout);
 }
 
-static const MmaShape *choose_shape(const Lowering *l, tg_type type, int words_left)
+/* Where a loop's f64 products all add to one fragment, ptxas 13.0 may let a round's first start before the
+ * last of the round before has written its sums. Two fragments of eight rows are waited for. */
+static int most_rows(const Tile *sum)
+{
+    return sum->type == TG_F64 && tile_count(sum) == 4 ? 8 : 16;
+}
+
+static const MmaShape *choose_shape(const Lowering *l, tg_type type, int words_left, int rows)
 {
     for (int i = 0; i < COUNT_OF(shapes); i++)
-        if (shapes[i].type == type && shapes[i].words <= words_left && target_has(l, shapes[i].instruction))
+        if (shapes[i].type == type && shapes[i].words <= words_left && shapes[i].rows <= rows &&
+            target_has(l, shapes[i].instruction))
             return &shapes[i];
     if (target_has_tensor_cores_for(l->target, type))
         ir_fail(l->b, "an mma of %s must be a multiple of 32 deep", type_name(type));
@@ -63,7 +71,7 @@ static void multiply_by_mma(Lowering *l, const Tile *sum, const Tile *a, const T
     int in_word = max_int(4 / type_bytes(a->type), 1);
     Tile a_words = words_of(l, a, AXIS_COLUMN, in_word), b_words = words_of(l, b, AXIS_ROW, in_word);
     for (int k = 0, depth = b_words.registers[AXIS_ROW]; k < depth;) {
-        const MmaShape *shape = choose_shape(l, a->type, depth - k);
+        const MmaShape *shape = choose_shape(l, a->type, depth - k, most_rows(sum));
         int halves = shape->rows / 8;
         for (int row = 0; row < sum->registers[AXIS_ROW]; row += halves)
             for (int column = 0; column < b_words.registers[AXIS_COLUMN]; column++) {

@@ -468,6 +468,25 @@ static void the_first_tf32_operand_needs_no_repack(void **state)
     }
 }
 
+/* ptxas can leave out the wait between two rounds of such a loop, which only a card shows. */
+static void f64_sums_in_one_fragment_are_right(void **state)
+{
+    (void)state;
+    for (int variant = 0; variant < 16; variant++) {
+        Trial trial = trial_new(TG_F64, 41, 155, 155);
+        int warps = 1 + variant % 2;
+        trial.problem.trans_a = variant >> 1 & 1;
+        trial_set_tile(&trial, TG_RECIPE_MMA, 16 * warps, 8 * warps, variant & 4 ? 32 : 8, warps, warps);
+        trial.config.stages = variant & 8 ? 6 : 1;
+        trial.config.split_k = 1;
+        for (trial.config.frag_depth = 2; trial.config.frag_depth <= 4; trial.config.frag_depth += 2)
+            assert_ok(trial_run(&trial));
+        trial.config.tile_n *= 4;
+        trial.config.frag_depth = 4;
+        assert_ok(trial_run(&trial));
+    }
+}
+
 /* The first release chose these stages, and tuning files hold them. */
 static void stages_that_fill_shared_memory_need_no_staging(void **state)
 {
@@ -523,6 +542,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_cluster_reads_what_it_shares_once),
         cmocka_unit_test(the_first_tf32_operand_needs_no_repack),
         cmocka_unit_test(stages_that_fill_shared_memory_need_no_staging),
+        cmocka_unit_test(f64_sums_in_one_fragment_are_right),
         cmocka_unit_test(every_tile_is_found_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -162,6 +162,8 @@ static void assert_card_agrees_with_simulator(Trial *trial)
     assert_ok(trial_run(trial));
     double *on_card = trial_keep_output(trial);
 
+    /* The simulator has few SMs, so it might choose another depth, and with it other cuts of a split K. */
+    trial->config.tile_k = trial->chosen.tile_k;
     trial->simulated = true;
     assert_ok(trial_run(trial));
     trial_assert_same_bits(trial, on_card, p->batch * p->m * (p->n >> p->gated));

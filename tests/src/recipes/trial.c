@@ -296,6 +296,9 @@ static void launch(Trial *trial, const tg_plan *plan, const tg_problem *problem,
     snprintf(trial->summary, sizeof trial->summary, "%s, %s", kernel ? info.arch : "",
              kernel ? info.summary : "nothing");
     trial->shared_bytes = info.shared_bytes;
+    trial->chosen = trial->config;
+    if (kernel)
+        assert_ok(tg_kernel_get_config(kernel, &trial->chosen));
     if (trial->ir_has)
         assert_contains(tg_kernel_source(kernel), trial->ir_has);
     int64_t bytes = trial->no_workspace ? 0 : (int64_t)tg_plan_workspace_size(plan);

@@ -26,6 +26,7 @@ typedef struct Trial {
     /* Results, which last until the next run. `output` is dense, batch x m x width. */
     const double *output;
     char summary[200];
+    tg_config chosen; /* with nothing left open */
     int shared_bytes;
     tg_sim_stats stats;
 } Trial;

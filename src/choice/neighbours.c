@@ -2,7 +2,7 @@
 #include "choice/candidates.h"
 
 enum {
-    LEAST_DEPTH_BYTES = 64,
+    LINE_BYTES = 128,
     MOST_DEPTH_BYTES = 512,
     MOST_UNROLLED_DEPTH = 128,
     MOST_TILE_GROUP = 32,
@@ -53,7 +53,8 @@ static void try_depths(const Neighbourhood *near)
     /* The other recipes unroll a step's loads of fragments, which soon spills. */
     int most =
         near->centre.recipe == TG_RECIPE_WGMMA ? MOST_DEPTH_BYTES : MOST_UNROLLED_DEPTH * min_int(size, 2);
-    for (int bytes = LEAST_DEPTH_BYTES; bytes <= most && bytes / size < 2 * product->k; bytes *= 2) {
+    int least = near->centre.recipe == TG_RECIPE_WGMMA ? LINE_BYTES : LINE_BYTES / 2;
+    for (int bytes = least; bytes <= most && bytes / size < 2 * product->k; bytes *= 2) {
         tg_config config = reopened(near);
         config.tile_k = bytes / size;
         if (config.tile_k != near->centre.tile_k)

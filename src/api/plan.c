@@ -159,6 +159,8 @@ tg_status plan_choose(tg_plan **plan, const PlanOrder *order)
         return error_set(TG_ERROR_MEMORY, "out of memory for a plan");
     *chooser.plan = (tg_plan){.machine = *order->machine, .min_m = order->min_m, .max_m = order->max_m};
     tg_status status = run_on_large_stack(choose_in_arena, &chooser);
+    if (status == TG_OK && order->repeats && !(chooser.plan->repeat = repeat_create()))
+        status = error_set(TG_ERROR_MEMORY, "out of memory for a plan");
     arena_free(&chooser.scratch);
     if (status == TG_OK)
         *plan = chooser.plan;
@@ -204,8 +206,6 @@ static tg_status create_on_device(tg_plan **plan, PlanOrder order, const Device 
     order.machine = &machine;
     RETURN_IF_FAILED(plan_choose(plan, &order));
     tg_status status = plan_prepare(*plan, device, order.min_m, order.max_m);
-    if (status == TG_OK && !device->sim && !((*plan)->repeat = repeat_create()))
-        status = error_set(TG_ERROR_MEMORY, "out of memory for a plan");
     if (status != TG_OK) {
         tg_plan_destroy(*plan);
         *plan = NULL;
@@ -228,7 +228,8 @@ static tg_status create(tg_plan **plan, const tg_problem *problem, const int64_t
                        .config = &config,
                        .min_m = range ? range[0] : problem->m,
                        .max_m = range ? range[1] : problem->m,
-                       .with_frugal = true};
+                       .with_frugal = true,
+                       .repeats = !config.sim};
     RETURN_IF_FAILED(check_range_of_m(order.min_m, order.max_m));
     if (order.min_m != problem->m || order.max_m != problem->m)
         problem_assume_odd_m(&checked, problem);

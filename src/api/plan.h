@@ -46,6 +46,7 @@ typedef struct PlanOrder {
     bool untuned;      /* read no tuning file */
     bool no_workspace; /* use none */
     bool with_frugal;  /* be ready to use none */
+    bool repeats;      /* keep the latest launch */
 } PlanOrder;
 
 /* Chooses, but builds nothing. */

@@ -286,7 +286,7 @@ class Page(InspectTest):
     def test_every_picture_of_each_recipe_draws(self):
         for recipe in ("simt", "wmma"):
             counts = self.in_browser(
-                ["--arch", "sm_80", "--recipe", recipe, "--no-run", "--tile", "64x64x32"],
+                ["--arch", "sm_80", "--recipe", recipe, "--no-run", "--tile", "64x64x32", "--warps", "2x2"],
                 """
                 return ["layouts", "swizzle"].flatMap(id => all(`#${id} option`).map(
                     (_, index) => (pick(id, index), all(`#${id} rect`).length)));""",

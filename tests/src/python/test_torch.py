@@ -118,7 +118,9 @@ def test_the_distributed_example():
 def test_the_benchmarks_rehearse(command):
     script, *flags = command.split()
     path = Path(__file__).parents[2] / "benchmarks" / script
-    done = subprocess.run([sys.executable, path, "--small", *flags], capture_output=True, text=True, timeout=600)
+    done = subprocess.run(
+        [sys.executable, path, "--small", *flags], capture_output=True, text=True, timeout=600
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "A rehearsal" in done.stdout
 

@@ -39,11 +39,11 @@ static void assert_text_gives_same_kernel(tg_kernel *kernel, const char *arch)
     tg_kernel_destroy(parsed);
 }
 
-/* The low 12 bits of an sm_90 instruction are its opcode. These write registers; ptxas's own fillers do not.
+/* The low 9 bits of an sm_90 instruction are its opcode. These write registers; ptxas's own fillers do not.
  */
 static int count_assembled_wgmmas(tg_kernel *kernel)
 {
-    enum { INSTRUCTION_BYTES = 16, FIRST_OPCODE = 0x9F0, LAST_OPCODE = 0x9F3, NO_REGISTER = 0xFF };
+    enum { INSTRUCTION_BYTES = 16, FIRST_OPCODE = 0x1F0, LAST_OPCODE = 0x1F3, NO_REGISTER = 0xFF };
     const char *cubin = emitted(kernel, TG_EMIT_CUBIN);
     Elf64_Ehdr header;
     memcpy(&header, cubin, sizeof header);
@@ -54,7 +54,7 @@ static int count_assembled_wgmmas(tg_kernel *kernel)
         for (size_t at = 0; section.sh_flags & SHF_EXECINSTR && at < section.sh_size;
              at += INSTRUCTION_BYTES) {
             const unsigned char *bytes = (const unsigned char *)cubin + section.sh_offset + at;
-            int opcode = (bytes[1] & 0xF) << 8 | bytes[0];
+            int opcode = (bytes[1] & 1) << 8 | bytes[0];
             count += opcode >= FIRST_OPCODE && opcode <= LAST_OPCODE && bytes[2] != NO_REGISTER;
         }
     }

@@ -31,35 +31,64 @@ typedef struct Indices {
     int count;
 } Indices;
 
+/* A row of A or a column of B, rounded as the kernel rounds it. Recipes differ in where they take a tie in
+ * tf32, so `doubts` has the distance to its other neighbour. */
+typedef struct Line {
+    double *values, *doubts;
+    bool has_ties;
+} Line;
+
 typedef struct Checker {
     const tg_problem *problem;
     int halves;
-    double *rows, *column; /* decoded */
+    Line rows[PATCH], column;
     Sample *samples;
     int64_t count;
 } Checker;
 
 /* ---- Sums ---- */
 
-static void decode(const tg_problem *problem, Operand which, int64_t batch, int64_t index, double *values)
+static void decode(const tg_problem *problem, Operand which, int64_t batch, int64_t index, Line *line)
 {
+    line->has_ties = false;
     bool rounds = problem->dtype == TG_TF32 || problem->dtype != problem->stored_dtype;
     for (int64_t k = 0; k < problem->k; k++) {
         double value = which == OPERAND_A ? operand_element(problem, which, batch, index, k)
                                           : operand_element(problem, which, batch, k, index);
-        values[k] = rounds ? element_round(problem->dtype, value) : value;
+        double rounded = line->values[k] = rounds ? element_round(problem->dtype, value) : value;
+        if (problem->dtype != TG_TF32)
+            continue;
+        double other = 2 * value - rounded;
+        line->doubts[k] =
+            isfinite(other) && element_round(TG_TF32, other) == other ? fabs(other - rounded) : 0;
+        line->has_ties |= line->doubts[k] > 0;
     }
+}
+
+static double bound_of_ties(const tg_problem *problem, const Line *row, const Line *column)
+{
+    double bound = 0;
+    for (int64_t k = 0; (row->has_ties || column->has_ties) && k < problem->k; k++)
+        if (row->doubts[k] > 0 || column->doubts[k] > 0)
+            bound += row->doubts[k] * fabs(column->values[k]) + fabs(row->values[k]) * column->doubts[k];
+    return isfinite(bound) ? fabs(problem->alpha) * bound : 0;
+}
+
+static Line line_new(Arena *arena, const tg_problem *problem)
+{
+    return (Line){.values = ARENA_NEW(arena, double, problem->k),
+                  .doubts = ARENA_NEW(arena, double, problem->dtype == TG_TF32 ? problem->k : 0)};
 }
 
 static void add_patch(Checker *checker, int64_t batch, const Indices *rows, const Indices *columns)
 {
     const tg_problem *problem = checker->problem;
     for (int i = 0; i < rows->count; i++)
-        decode(problem, OPERAND_A, batch, rows->items[i], checker->rows + i * problem->k);
+        decode(problem, OPERAND_A, batch, rows->items[i], &checker->rows[i]);
     for (int j = 0; j < columns->count; j++, checker->count += rows->count) {
         for (int half = 0; half < checker->halves; half++) {
             int64_t column = columns->items[j] + half * output_width(problem);
-            decode(problem, OPERAND_B, batch, column, checker->column);
+            decode(problem, OPERAND_B, batch, column, &checker->column);
             for (int i = 0; i < rows->count; i++) {
                 Sample *sample = &checker->samples[checker->count + i];
                 sample->batch = batch;
@@ -68,7 +97,8 @@ static void add_patch(Checker *checker, int64_t batch, const Indices *rows, cons
                 double c =
                     problem->beta != 0 ? operand_element(problem, OPERAND_C, batch, sample->row, column) : 0;
                 sample->acc[half] =
-                    reference_element(problem, checker->rows + i * problem->k, checker->column, c);
+                    reference_element(problem, checker->rows[i].values, checker->column.values, c);
+                sample->acc[half].bound += bound_of_ties(problem, &checker->rows[i], &checker->column);
                 sample->result = sample->acc[0];
             }
         }
@@ -258,10 +288,11 @@ Verdict check_product(Arena *arena, const tg_problem *problem)
     Checker checker = {
         .problem = problem,
         .halves = problem->gated ? 2 : 1,
-        .rows = ARENA_NEW(arena, double, consecutive(0, problem->m).count * problem->k),
-        .column = ARENA_NEW(arena, double, problem->k),
+        .column = line_new(arena, problem),
         .samples = ARENA_NEW(arena, Sample, wanted + PATCH * PATCH),
     };
+    for (int i = 0; i < consecutive(0, problem->m).count; i++)
+        checker.rows[i] = line_new(arena, problem);
     if (verdict.total <= wanted + PATCH * PATCH)
         add_every_patch(&checker);
     else

@@ -36,6 +36,12 @@ class Products(CommandTest):
         for dtype, wanted in {"f32": 8.005859375, "tf32": 8.0078125, "f16": 8.0078125, "bf16": 8}.items():
             self.assertEqual(set(self.multiply("--dtype", dtype, "--out-dtype", "f32").flat), {wanted})
 
+    def test_check_allows_either_side_of_a_tf32_tie(self):
+        self.save(a=np.full((64, 32), 1 + 2**-11, "f4"), b=np.ones((32, 64), "f4"))
+        for recipe, wanted in {"wgmma": 32, "mma": 32 + 2**-5}.items():
+            got = self.multiply("--dtype", "tf32", "--recipe", recipe, "--check")
+            self.assertEqual(set(got.flat), {wanted})
+
     def test_alpha_and_beta(self):
         a, b, c = integers(5, 8), integers(8, 7), integers(5, 7)
         self.save(a=a, b=b, c=c)

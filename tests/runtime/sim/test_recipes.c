@@ -91,7 +91,7 @@ static const struct {
     {"cp.async.commit_group", false, {"wait for the cp.async group"}},
     {"cp.async.wait_group", true, {"wait for the cp.async group"}},
     {"cp.async.wait_all", false, {"wait for the cp.async group"}},
-    {"cp.async.bulk.commit_group", false, {"wait for the bulk group"}}, /* a later one may cover it */
+    {"cp.async.bulk.commit_group", true, {"wait for the bulk group"}},
     {"cp.async.bulk.wait_group", false, {"wait for the bulk group"}},
     {"bar.sync",
      false,
@@ -114,6 +114,13 @@ static bool says_one_of(const char *report, const char *const words[MOST_WORDS])
     return false;
 }
 
+/* A block's last held slices reuse no buffer, so a later commit covers one that is lost. */
+static bool is_vital(int kind)
+{
+    bool commits_a_store = strcmp(statements[kind].opcode, "cp.async.bulk.commit_group") == 0;
+    return statements[kind].vital && !(commits_a_store && strstr(spoiled, "held_until"));
+}
+
 /* Returns whether the loss was reported. */
 static bool try_without(const tg_config *config, int kind, int index)
 {
@@ -123,7 +130,7 @@ static bool try_without(const tg_config *config, int kind, int index)
                 fail_msg("without %s #%d: %s", statements[kind].opcode, index, tg_last_error());
             return true;
         }
-        if (statements[kind].vital || memcmp((const void *)d, (const void *)expected, sizeof d) != 0)
+        if (is_vital(kind) || memcmp((const void *)d, (const void *)expected, sizeof d) != 0)
             fail_msg("without %s #%d, seed %d draws no report", statements[kind].opcode, index, (int)seed);
     }
     return false;

@@ -2,7 +2,7 @@
 
 #include "base/types.h"
 
-enum { MOST_ALIGNMENT = 16, MOST_M_MULTIPLE = 256 };
+enum { MOST_M_MULTIPLE = 256 };
 
 static int matrix_alignment(const tg_problem *p, bool any_m, Matrix matrix)
 {
@@ -16,7 +16,8 @@ static int matrix_alignment(const tg_problem *p, bool any_m, Matrix matrix)
     uint64_t steps =
         (uint64_t)((rows[matrix] > 1 ? pitches[matrix] : 0) | (p->batch > 1 ? strides[matrix] : 0));
     return power_of_two_factor(
-        (int64_t)((uintptr_t)data[matrix] | steps * (uint64_t)type_bytes(types[matrix])), MOST_ALIGNMENT);
+        (int64_t)((uintptr_t)data[matrix] | steps * (uint64_t)type_bytes(types[matrix])),
+        PRODUCT_MOST_ALIGNMENT);
 }
 
 int64_t product_arg_stride(const tg_arg *arg, int from_last)
@@ -41,8 +42,8 @@ static ArgFacts describe_arg(const tg_problem *problem, bool any_m, const tg_arg
     if (any_m && facts.by_row)
         steps |= (uint64_t)arg->strides[arg->rank - 2];
     if (facts.by_column && !facts.strided)
-        facts.align =
-            power_of_two_factor((int64_t)((uintptr_t)arg->data | steps * (uint64_t)size), MOST_ALIGNMENT);
+        facts.align = power_of_two_factor((int64_t)((uintptr_t)arg->data | steps * (uint64_t)size),
+                                          PRODUCT_MOST_ALIGNMENT);
     return facts;
 }
 
@@ -63,7 +64,8 @@ void product_describe(const tg_problem *problem, bool any_m, Product *product)
     const bool used[] = {!product->empty_sum, !product->empty_sum, product->adds_c, true};
     for (Matrix matrix = 0; matrix < MATRIX_COUNT; matrix++) {
         product->transposed[matrix] = used[matrix] && transposed[matrix];
-        product->align[matrix] = used[matrix] ? matrix_alignment(problem, any_m, matrix) : MOST_ALIGNMENT;
+        product->align[matrix] =
+            used[matrix] ? matrix_alignment(problem, any_m, matrix) : PRODUCT_MOST_ALIGNMENT;
     }
     product->repeated[MATRIX_A] = problem->batch > 1 && problem->stride_a == 0;
     product->repeated[MATRIX_B] = problem->batch > 1 && problem->stride_b == 0;

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-enum { PRODUCT_MAX_ARGS = 16 };
+enum { PRODUCT_MAX_ARGS = 16, PRODUCT_MOST_ALIGNMENT = 16 };
 
 typedef enum Matrix { MATRIX_A, MATRIX_B, MATRIX_C, MATRIX_D, MATRIX_COUNT } Matrix;
 

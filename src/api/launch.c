@@ -212,13 +212,8 @@ tg_status launch_submit(const Launch *launch, const Device *device, PackedLaunch
         sim_declare_regions(regions, signature->tensor_count);
         sim_expect_work(launch->multiply_adds);
     }
-    return launch_packed(launch, packed, stream);
-}
-
-tg_status launch_packed(const Launch *launch, PackedLaunch *packed, tg_stream stream)
-{
-    return device_code_launch(launch->code, launch->blocks, packed->parameters,
-                              launch->signature->dependent_launch, stream);
+    return device_code_launch(launch->code, launch->blocks, packed->parameters, signature->dependent_launch,
+                              stream);
 }
 
 void launch_copy(PackedLaunch *to, const PackedLaunch *from, const Signature *signature)

@@ -40,7 +40,6 @@ tg_status launch_submit(const Launch *launch, const Device *device, PackedLaunch
 void launch_copy(PackedLaunch *to, const PackedLaunch *from, const Signature *signature);
 tg_status launch_move(PackedLaunch *packed, const Signature *signature, const Device *device,
                       void *const *from, void *const *to);
-tg_status launch_packed(const Launch *launch, PackedLaunch *packed, tg_stream stream);
 
 /* The driver's codes. src/export/source.c.in encodes maps as launch.c does. */
 int tensor_map_type(tg_type type);

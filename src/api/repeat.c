@@ -3,7 +3,11 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { MOST_ADDRESSES = MATRIX_COUNT + PRODUCT_MAX_ARGS, ALIGNMENT_BITS = 15, IS_NULL = 16, IS_D = 32 };
+enum {
+    MOST_ADDRESSES = MATRIX_COUNT + PRODUCT_MAX_ARGS,
+    IS_NULL = PRODUCT_MOST_ALIGNMENT,
+    IS_D = 2 * IS_NULL
+};
 
 struct Repeat {
     atomic_flag busy;
@@ -12,7 +16,9 @@ struct Repeat {
     tg_problem problem; /* these two without their pointers */
     tg_arg args[PRODUCT_MAX_ARGS];
     void *addresses[MOST_ADDRESSES];
-    Launch launch;
+    const Signature *signature;
+    const DeviceCode *code;
+    unsigned blocks;
     PackedLaunch packed;
 };
 
@@ -29,7 +35,7 @@ Repeat *repeat_create(void)
 /* All that the checks make of an address. */
 static void *facts_of(const void *address, const void *d)
 {
-    return (void *)(((uintptr_t)address & ALIGNMENT_BITS) | (address ? 0 : IS_NULL) |
+    return (void *)(((uintptr_t)address % PRODUCT_MOST_ALIGNMENT) | (address ? 0 : IS_NULL) |
                     (address == d ? IS_D : 0));
 }
 
@@ -82,7 +88,9 @@ void repeat_keep(Repeat *repeat, const tg_problem *given, const Request *request
     for (int i = 0; i < given->arg_count; i++)
         repeat->args[i] = arg_facts(given, i);
     list_addresses(repeat, given, repeat->addresses);
-    repeat->launch = (Launch){.signature = launch->signature, .code = launch->code, .blocks = launch->blocks};
+    repeat->signature = launch->signature;
+    repeat->code = launch->code;
+    repeat->blocks = launch->blocks;
     launch_copy(&repeat->packed, packed, launch->signature);
     atomic_flag_clear_explicit(&repeat->busy, memory_order_release);
 }
@@ -121,11 +129,11 @@ static tg_status launch_again(Repeat *repeat, const tg_problem *given, const Dev
 {
     void *addresses[MOST_ADDRESSES];
     size_t bytes = (size_t)list_addresses(repeat, given, addresses) * sizeof(void *);
-    tg_status status =
-        launch_move(&repeat->packed, repeat->launch.signature, device, repeat->addresses, addresses);
+    tg_status status = launch_move(&repeat->packed, repeat->signature, device, repeat->addresses, addresses);
     memcpy(repeat->addresses, addresses, bytes);
     if (status == TG_OK)
-        return launch_packed(&repeat->launch, &repeat->packed, stream);
+        return device_code_launch(repeat->code, repeat->blocks, repeat->packed.parameters,
+                                  repeat->signature->dependent_launch, stream);
     repeat->request = NULL; /* only some maps have moved */
     return status;
 }

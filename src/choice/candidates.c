@@ -39,11 +39,9 @@ static bool is_pointless(const Search *search)
         (c->cluster_m * c->cluster_n > 1 || c->ping_pong == TG_ON ||
          product->k < 4 * (int64_t)c->split_k * c->tile_k))
         return true;
-    if (!given->stream_k && c->stream_k == TG_ON &&
-        (c->swap == TG_ON || c->ping_pong == TG_ON || c->split_k > 1 || given->split_k ||
-         product->k < 32 * (int64_t)c->tile_k))
-        return true;
-    return false;
+    return !given->stream_k && c->stream_k == TG_ON &&
+           (c->swap == TG_ON || c->ping_pong == TG_ON || c->split_k > 1 || given->split_k ||
+            product->k < 32 * (int64_t)c->tile_k);
 }
 
 static void try_config(Search *search)

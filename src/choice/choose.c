@@ -49,11 +49,16 @@ static bool wastes_workspace(const Request *request, const Schedule *schedule, i
            bytes > MOST_PARTIAL_BYTES;
 }
 
+static bool is_one_band(const tg_config *c, int64_t m)
+{
+    return m <= (int64_t)c->tile_m * c->cluster_m * c->tile_group;
+}
+
 /* Tile groups that cover m all give one kernel. */
 static bool is_same_kernel(const tg_config *a, const tg_config *b, int64_t m)
 {
     tg_config regrouped = *b;
-    if ((int64_t)min_int(a->tile_group, b->tile_group) * a->tile_m * a->cluster_m >= m)
+    if (is_one_band(a, m) && is_one_band(b, m))
         regrouped.tile_group = a->tile_group;
     return memcmp(a, &regrouped, sizeof *a) == 0;
 }
@@ -133,7 +138,7 @@ static void add_ranking(Arena *arena, Chooser *chooser, int64_t m, int capacity)
 {
     chooser->rankings[chooser->ranking_count++] =
         (Ranking){.m = m > 0 ? m : 1,
-                  .best = ARENA_NEW(arena, Scored, capacity + 1),
+                  .best = ARENA_NEW(arena, Scored, capacity),
                   .capacity = capacity,
                   .most_of_one_tile = chooser->request->config.tile_m ? capacity : MOST_OF_ONE_TILE};
 }
@@ -199,7 +204,7 @@ static Strategy strategy_of(Arena *arena, const Request *request, const Scored *
     const tg_config *c = &schedule->config;
     Strategy strategy = {.config = *c,
                          .summary = summarize(arena, product, scored),
-                         .one_band = scored->m <= (int64_t)c->tile_m * c->cluster_m * c->tile_group,
+                         .one_band = is_one_band(c, scored->m),
                          .held_slices = schedule_held_slices(request, schedule, scored->m),
                          .wave = schedule->wave,
                          .estimated_us = scored->estimate.microseconds};

@@ -216,8 +216,7 @@ static double memory_cycles(const Model *model, double dram)
 
 /* ---- Power ---- */
 
-/* A card at its power limit lowers its clock, so traffic costs time even where it is hidden. Zeros cost less.
- */
+/* A card at its power limit lowers its clock, so traffic costs time even where it is hidden. */
 static double power_cycles(const Model *model, const StepCost *step, double dram)
 {
     const tg_config *c = model->c;

@@ -138,7 +138,7 @@ static StepCost wgmma_step(const Model *model)
                      .shared = first / 64 * (64 + second) * depth_bytes / SHARED_BYTES};
     double tensor = overlapped(WGMMA_SLOWNESS * step.math, WGMMA_SHARED * step.shared, WGMMA_SHARED_CLASH);
     double chunks = chunk_cycles(model), at_once = groups * model->together;
-    double drains = s->chunk ? ceil((double)c->tile_k / s->chunk) : c->stages == 1 || s->first_in_registers;
+    double drains = s->chunk ? ceil((double)c->tile_k / s->chunk) : !s->overlaps_steps;
     double serial =
         first / 64 / groups * depth_bytes / INSTRUCTION_DEPTH_BYTES * WGMMA_LATENCY + STEP_LATENCY;
     step.compute = at_once > 1 ? overlapped(tensor, chunks, CHUNK_CLASH) : tensor + chunks;

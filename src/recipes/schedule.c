@@ -90,7 +90,7 @@ int schedule_slices(const Schedule *s)
     return (int)(ceil_div(s->config.tile_m, s->slice[0]) * ceil_div(s->width, s->slice[1]));
 }
 
-int schedule_slice_registers(const Product *product, const Schedule *s)
+static int slice_registers(const Product *product, const Schedule *s)
 {
     int bytes = s->slice[0] * s->slice[1] * type_bytes(product->out_dtype);
     return (int)ceil_div(bytes / 4, (int64_t)s->config.warps_m * WARP_SIZE);
@@ -109,7 +109,7 @@ int schedule_held_slices(const Request *request, const Schedule *s, int64_t m)
     int spare = s->most_registers - s->accumulator_registers - LOOP_REGISTERS -
                 (request->epilogue || product->adds_c ? EPILOGUE_REGISTERS : 0);
     int most = min_int(min_int(schedule_slices(s), MOST_HELD_SLICES), (int)ceil_div(product->k, c->tile_k));
-    return max_int(min_int(spare / schedule_slice_registers(product, s), most), 0);
+    return max_int(min_int(spare / slice_registers(product, s), most), 0);
 }
 
 int schedule_output_run(const Product *product)
@@ -186,8 +186,6 @@ static bool check_warps(Resolver *r)
              axis++) /* runs as long as the tile allows */
             r->period[axis] *=
                 power_of_two_factor(max_int((axis ? c->tile_n : c->tile_m) / r->period[axis], 1), 4);
-        s->threads = warps * WARP_SIZE;
-        s->most_registers = min_int(240, 65536 / s->threads);
         return true;
     }
     if (c->warps_n != 1 || warps % 4 || warps > (s->ping_pong ? 4 : 12))
@@ -200,13 +198,6 @@ static bool check_warps(Resolver *r)
                       c->cluster_n, IR_MAX_CLUSTER);
     r->period[s->swapped] = 16 * warps;
     r->period[!s->swapped] = r->product->dtype == TG_I8 ? 16 : 8;
-    /* Registers move between whole warpgroups, so a producer is one only where the consumers need its share.
-     */
-    int sums = c->tile_m * c->tile_n / (warps * WARP_SIZE) * (1 + s->has_partial_sum);
-    warps *= 1 + s->ping_pong;
-    s->moves_registers = warps > 8 || (warps == 8 && sums > MOST_SUMS_WITHOUT_MOVING);
-    s->threads = (warps + (s->moves_registers ? 4 : 1)) * WARP_SIZE;
-    s->most_registers = warps > 8 ? 152 : warps == 8 && !s->moves_registers ? 168 : 240;
     return true;
 }
 
@@ -285,6 +276,20 @@ static bool resolve_split(const Resolver *r)
     return c->stream_k != TG_ON || resolve_stream(r);
 }
 
+/* Registers move between whole warpgroups, so a producer is one only where the consumers need its share. */
+static void resolve_threads(Schedule *s)
+{
+    int warps = s->config.warps_m * s->config.warps_n * (1 + s->ping_pong);
+    if (s->config.recipe != TG_RECIPE_WGMMA) {
+        s->threads = warps * WARP_SIZE;
+        s->most_registers = min_int(240, 65536 / s->threads);
+        return;
+    }
+    s->moves_registers = warps > 8 || (warps == 8 && s->accumulator_registers > MOST_SUMS_WITHOUT_MOVING);
+    s->threads = (warps + (s->moves_registers ? 4 : 1)) * WARP_SIZE;
+    s->most_registers = warps > 8 ? 152 : warps == 8 && !s->moves_registers ? 168 : 240;
+}
+
 static bool check_registers(const Resolver *r)
 {
     const tg_config *c = r->config;
@@ -292,6 +297,7 @@ static bool check_registers(const Resolver *r)
     int elements = c->tile_m * c->tile_n / (c->warps_m * c->warps_n * WARP_SIZE);
     s->accumulator_registers =
         elements * type_bytes(type_accumulator(r->product->dtype)) / 4 * (1 + s->has_partial_sum);
+    resolve_threads(s);
     /* Spilled accumulators only slow the other recipes down, but wgmma needs all of its own in registers. */
     int limit = c->recipe != TG_RECIPE_WGMMA ? 512 : s->threads > 384 ? 96 : 208;
     if (s->accumulator_registers > limit)

@@ -86,9 +86,8 @@ const char *schedule_repack_reason(const Product *product, Matrix matrix);
 /* Whether TMA reads each element of this large operand only once, at this m or any below it. */
 bool schedule_streams(const Product *product, const Schedule *schedule, Matrix matrix, int64_t m);
 
-/* Into how many slices a tile of D is cut, and the registers that a finished one takes in a thread. */
+/* Into how many slices a tile of D is cut. */
 int schedule_slices(const Schedule *schedule);
-int schedule_slice_registers(const Product *product, const Schedule *schedule);
 
 /* How many of a tile's slices wait in registers for the block's next tile, where it has one at this m. */
 int schedule_held_slices(const Request *request, const Schedule *schedule, int64_t m);

@@ -4,6 +4,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from conftest import ON_GPU
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tilegen
@@ -153,11 +154,8 @@ def test_any_dlpack_tensor_is_used_in_place(device):
     assert_same(out, a @ b)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("library", ["cupy", "jax.numpy"])
+@pytest.mark.parametrize("library", [pytest.param(name, marks=ON_GPU) for name in ("cupy", "jax.numpy")])
 def test_gpu_arrays_come_back_as_their_own_kind(library, monkeypatch):
-    if tilegen.doctor()["driver"].startswith("unavailable"):
-        pytest.skip("no GPU")
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     arrays = pytest.importorskip(library)
     a, b, bias = integers(200, 64), integers(136, 64), integers(136)

@@ -263,6 +263,7 @@ Program *codegen_lower(Arena *arena, const Module *tiles, const Target *target, 
     for (Value value = 1; value < tiles->node_count; value++) {
         b->line = tile_node(l, value)->line;
         b->column = tile_node(l, value)->column;
+        meet_if_due(l, value);
         Value first_new = b->module->node_count;
         guard_async_accumulators(l, tile_node(l, value));
         lower_node(l, value);

@@ -26,15 +26,6 @@ void begin_block(Lowering *l)
                           : ir_name(b, emit_value(l, INS_CLUSTER_SPECIAL, TG_I32, "cluster_ctarank"), "rank");
 }
 
-void finish_setup(Lowering *l, bool has_mbarriers)
-{
-    if (has_mbarriers || l->reaches_peers)
-        emit(l, l->reaches_peers ? INS_CLUSTER_MEET : INS_BLOCK_SYNC);
-    l->program->signature.dependent_launch = l->tiles->dependent_launch && target_has(l, INS_FOLLOW_GRID);
-    if (l->program->signature.dependent_launch)
-        emit(l, INS_FOLLOW_GRID);
-}
-
 Value cluster_position(Lowering *l, Axis axis)
 {
     if (l->tiles->cluster[axis_other(axis)] == 1)
@@ -134,6 +125,15 @@ static Value take_barriers(Lowering *l, int count)
     return ir_int(l->b, l->barrier_count - count);
 }
 
+/* A barrier waits for every thread that has not exited. */
+static void dismiss_all_but_leader(Lowering *l)
+{
+    Builder *b = l->b;
+    emit(l, INS_EXIT, ir_with_int(b, OP_NE, l->team.warp, 0));
+    emit(l, INS_EXIT, IR(b, OP_NOT, ir_name(b, emit_value(l, INS_ELECT, TG_BOOL), "leader")));
+    l->team.others_exited = true;
+}
+
 Value begin_role(Lowering *l, Value node)
 {
     Builder *b = l->b;
@@ -162,7 +162,10 @@ Value begin_role(Lowering *l, Value node)
         emit(l, INS_BARRIER_ARRIVE, turns, 2 * l->team.threads);
         IR0(b, OP_END);
     }
-    if (facts.solo)
+    plan_meeting(l, node);
+    if (facts.solo && l->team.meets_before)
+        dismiss_all_but_leader(l);
+    else if (facts.solo)
         begin_leader(l);
     l->team.solo = facts.solo;
     l->team.depth = b->depth;
@@ -173,7 +176,7 @@ Value begin_role(Lowering *l, Value node)
 void end_team(Lowering *l)
 {
     drain_pipes(l);
-    if (l->team.solo) {
+    if (l->team.solo && !l->team.others_exited) {
         l->team.solo = false;
         end_leader(l);
     }

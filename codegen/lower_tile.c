@@ -260,7 +260,7 @@ static Value shift(Lowering *l, Op op, tg_type type, Value x, Value count)
 
 /* div.s32 is a chain of some 200 cycles, and a tile's first load waits for up to three. (x + 1/2) / y is at
  * least 1 / (2 y) from a whole number, and in floats it is off by less than that while x is under 2^21. */
-static Value divide_scalars(Lowering *l, Op op, Value x, Value y)
+static Value scalar_quotient(Lowering *l, Value x, Value y)
 {
     Builder *b = l->b;
     Value inverse = emit_value(l, INS_UNARY, TG_F32, "rcp.approx.ftz.f32", ir_cast(b, y, TG_F32));
@@ -269,8 +269,17 @@ static Value divide_scalars(Lowering *l, Op op, Value x, Value y)
     Value lowered = IR(b, OP_FMA, middle, inverse, ir_real(b, TG_F32, -0.5));
     Value guess = emit_value(l, INS_UNARY, TG_I32, "cvt.rni.s32.f32", lowered);
     Value both_small = ir_with_int(b, OP_LT_UNSIGNED, IR(b, OP_OR, x, y), 1 << 20);
-    Value quotient = emit_value(l, INS_GUESS_OR_DIVIDE, TG_I32, guess, both_small, x, y);
-    return op == OP_DIV ? quotient : IR(b, OP_SUB, x, IR(b, OP_MUL, quotient, y));
+    return emit_value(l, INS_GUESS_OR_DIVIDE, TG_I32, guess, both_small, x, y);
+}
+
+static Value divide_scalars(Lowering *l, Op op, Value x, Value y)
+{
+    Builder *b = l->b;
+    Division *last = &l->last_division;
+    bool can_change = ir_node(b->module, x)->op == OP_VAR || ir_node(b->module, y)->op == OP_VAR;
+    if (can_change || last->dividend != x || last->divisor != y || !ir_is_visible(b, last->quotient))
+        *last = (Division){x, y, scalar_quotient(l, x, y)};
+    return op == OP_DIV ? last->quotient : IR(b, OP_SUB, x, IR(b, OP_MUL, last->quotient, y));
 }
 
 static Value compute(Lowering *l, Op op, tg_type type, int count, const Value *operands)

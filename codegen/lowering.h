@@ -72,8 +72,14 @@ typedef struct Team {
     Value turn, next_turn;
     int depth; /* of thread-level blocks where a role's body stands */
     bool solo; /* it only issues copies, so one thread stands for it */
-    bool stores_by_tma;
+    bool others_exited, stores_by_tma;
+    Value meets_before; /* the tile-level loop before which it joins the block's first meeting, or 0 */
+    Value has_met;      /* a variable */
 } Team;
+
+typedef struct Division {
+    Value dividend, divisor, quotient;
+} Division;
 
 typedef struct Lowering {
     Arena *arena;
@@ -91,7 +97,9 @@ typedef struct Lowering {
     int pipe_count, async_accumulator_count;
     uint64_t sums_read, sums_read_in_block; /* a bit for each of async_accumulators */
     int wmma_depth;
+    Division last_division;              /* of scalars: its remainder often comes next */
     bool reaches_peers, leaves_together; /* the blocks of a cluster meet at the start, and at the end */
+    bool meets_in_roles;
     bool copies_in_background, sync_waits_for_copies, sync_fences_proxy;
 } Lowering;
 
@@ -139,11 +147,18 @@ Value parameter(Lowering *l, Slot slot);
 /* A scalar's value at this point. */
 Value scalar_of(Lowering *l, Value node);
 
+/* ---- lower_start.c ---- */
+
+void finish_setup(Lowering *l, bool has_mbarriers);
+
+/* The first is called as a role begins, and the second before each op. */
+void plan_meeting(Lowering *l, Value role);
+void meet_if_due(Lowering *l, Value node);
+
 /* ---- lower_team.c ---- */
 
 int registers_at_launch(const Lowering *l);
 void begin_block(Lowering *l);
-void finish_setup(Lowering *l, bool has_mbarriers);
 Value begin_role(Lowering *l, Value node);
 void end_team(Lowering *l);
 void sync_team(Lowering *l);

@@ -75,7 +75,7 @@ Builder *ir_begin(Arena *arena, const char *name)
 
 /* ---- Reusing equal values ---- */
 
-static bool is_visible(const Builder *b, Value value)
+bool ir_is_visible(const Builder *b, Value value)
 {
     const Node *node = node_of(b, value);
     Value scope = op_has(node->op, OP_OPENS) ? value : node->block;
@@ -136,7 +136,7 @@ static Value intern(Builder *b, Node node)
         Known *slot = &b->known[at & (b->known_capacity - 1)];
         bool same = slot->value && slot->hash == hash && slot->epoch == epoch &&
                     is_same(node_of(b, slot->value), &node);
-        if (same && is_visible(b, slot->value))
+        if (same && ir_is_visible(b, slot->value))
             return slot->value;
         if (same || !slot->value) {
             b->known_count += !same;
@@ -458,7 +458,7 @@ static Value build(Builder *b, Op op, tg_type cast_to, int count, const Value *g
         ir_fail(b, "%s takes %d operands, but got %d", info->name, info->least_operands, count);
     Value operands[MAX_OPERANDS] = {0};
     for (int i = 0; i < count; i++) {
-        if (given[i] <= 0 || given[i] >= b->module->node_count || !is_visible(b, given[i]))
+        if (given[i] <= 0 || given[i] >= b->module->node_count || !ir_is_visible(b, given[i]))
             ir_fail(b, "operand %d of %s is not visible here: it ended with its block", i + 1, info->name);
         operands[i] = op_has(op, OP_PURE) ? ir_current(b, given[i]) : given[i];
     }

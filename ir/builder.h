@@ -56,6 +56,9 @@ Value ir_name(Builder *b, Value value, const char *name);
 /* Appends an OP_RESULT, an OP_INSTRUCTION or a thread-level parameter as it is. */
 Value ir_append(Builder *b, Node node);
 
+/* False once the block that holds the value has ended. */
+bool ir_is_visible(const Builder *b, Value value);
+
 /* The variable behind a snapshot if it cannot have changed since; otherwise the value itself. */
 Value ir_current(const Builder *b, Value value);
 

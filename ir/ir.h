@@ -142,7 +142,7 @@ typedef struct Module {
     int warps;                 /* in a block */
     int cluster[2];            /* blocks, by Axis */
     int blocks_per_sm;         /* that registers must leave room for */
-    bool dependent_launch;
+    bool dependent_launch, followed;
     Value grid; /* programs to launch: an expression of constants, scalars and OP_RESIDENT_PROGRAMS */
     int scalar_count, tensor_count;
     int node_count, node_capacity;

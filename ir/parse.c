@@ -438,8 +438,10 @@ static void launch(Parser *p)
             module->blocks_per_sm = parse_int(p, "blocks_per_sm", 1, MAX_BLOCKS_PER_SM);
         else if (parser_accept(p, "dependent"))
             module->dependent_launch = true;
+        else if (parser_accept(p, "followed"))
+            module->followed = true;
         else
-            parser_fail_expected(p, "cluster, blocks_per_sm or dependent");
+            parser_fail_expected(p, "cluster, blocks_per_sm, dependent or followed");
     }
     p->launched = true;
     p->b->note = NULL;

@@ -524,7 +524,8 @@ static void print_heading(Printer *p)
         text_format(&p->text, ", cluster [%d, %d]", module->cluster[AXIS_ROW], module->cluster[AXIS_COLUMN]);
     if (module->blocks_per_sm != 1)
         text_format(&p->text, ", blocks_per_sm %d", module->blocks_per_sm);
-    text_add(&p->text, module->dependent_launch ? ", dependent\n" : "\n");
+    text_format(&p->text, "%s%s\n", module->dependent_launch ? ", dependent" : "",
+                module->followed ? ", followed" : "");
 }
 
 Text ir_print(Arena *arena, const Module *module)

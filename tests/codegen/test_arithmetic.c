@@ -128,6 +128,26 @@ static void division_of_scalars_is_exact(void **state)
     }
 }
 
+static void a_quotient_is_reused_only_where_it_still_holds(void **state)
+{
+    (void)state;
+    run_program("sm_80", TG_I32, TG_I32,
+                "let d = program_index() + 2\n"
+                "let n = 1000 + d\n"
+                "var sum = 0\n"
+                "if d % 2 == 0 { sum = n / d } else { sum = n % d }\n"
+                "sum += n % d\n"
+                "var rest = n\n"
+                "for i in 0..3 { rest = rest / d\nsum = 7 * sum + rest % d }",
+                "x * 0 + sum");
+    for (int d = 2; d < COUNT / 128 + 2; d++) {
+        int n = 1000 + d, sum = (d % 2 == 0 ? n / d : n % d) + n % d;
+        for (int i = 0, rest = n / d; i < 3; i++, rest /= d)
+            sum = 7 * sum + rest % d;
+        assert_int_equal(element_load(TG_I32, outputs, 128 * (d - 2)), sum);
+    }
+}
+
 static void a_loop_s_counter_does_not_wrap(void **state)
 {
     (void)state;
@@ -147,6 +167,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(every_cast_rounds_once),
                                        cmocka_unit_test(division_of_scalars_is_exact),
+                                       cmocka_unit_test(a_quotient_is_reused_only_where_it_still_holds),
                                        cmocka_unit_test(a_loop_s_counter_does_not_wrap),
                                        cmocka_unit_test(division_by_a_constant_rounds_towards_zero)};
     return cmocka_run_group_tests(tests, NULL, NULL);

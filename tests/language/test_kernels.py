@@ -49,6 +49,31 @@ role team: warps 2, teams 2 {{
 }}
 """
 
+# The filling role meets the others at its first inner loop, which it reaches only if there is a round.
+LATE_FILL = """scalar rounds: i32
+launch warps 6, cluster [{0}, 1]
+pipe p: stages 2, tma {{ a: f32[16, 64] }}
+role filler: warps 2 {{
+    for round in 0..rounds {{
+        for i in 2 * round..2 * round + 2 {{
+            multicast(acquire(p).a, Y[16 * i +: 16, :])
+            commit(p)
+        }}
+    }}
+    for i in 2 * rounds..4 {{
+        multicast(acquire(p).a, Y[16 * i +: 16, :])
+        commit(p)
+    }}
+}}
+role reader: warps 4 {{
+    for i in 0..4 {{
+        let twice = 2 * load(wait(p).a, row_layout(16, 64, 4))
+        release(p)
+        if cluster_row() == 0 {{ store(X[16 * i +: 16, :], twice) }}
+    }}
+}}
+"""
+
 
 class Kernels(unittest.TestCase):
     def setUp(self) -> None:
@@ -82,6 +107,17 @@ class Kernels(unittest.TestCase):
 
     def test_skipping_without_turns_is_reported_under_every_schedule(self) -> None:
         self.check_pair(SKIP, "true", "false", "race |nothing has written")
+
+    def test_a_filling_role_finds_the_pipe_ready_however_often_it_loops(self) -> None:
+        x = np.arange(4096, dtype=np.float32).reshape(64, 64)
+        np.save(self.folder / "x.npy", x)
+        kernel = self.folder / "k.tile"
+        for blocks, rounds, seed in itertools.product((1, 2), range(3), range(3)):
+            kernel.write_text(HEAD + LATE_FILL.format(blocks))
+            flags = f"--arg X=x.npy --arg Y=x.npy --arg rounds={rounds} --out X=twice.npy --sim-seed {seed}"
+            done = self.simulate(kernel, flags)
+            self.assertEqual(done.returncode, 0, done.stderr)
+            np.testing.assert_array_equal(np.load(self.folder / "twice.npy"), 2 * x)
 
     def test_operands_of_every_swizzle_and_major(self) -> None:
         random = np.random.default_rng(0)

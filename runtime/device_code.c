@@ -16,7 +16,8 @@ struct DeviceCode {
     const Driver *driver;
     Hash key;
     int threads, shared_bytes, cluster_size;
-    bool simulated; /* then one kernel owns it, and it is in no table */
+    bool simulated;   /* then one kernel owns it, and it is in no table */
+    bool can_overlap; /* the kernel before it */
     Gate loading;
     DriverLibrary library;
     DriverKernel kernel;
@@ -72,6 +73,10 @@ static tg_status load(Errand *errand)
     const Driver *driver = code->driver;
     DriverLibrary library;
     DriverKernel kernel;
+    int version = OVERLAP_VERSION;
+    if (!code->simulated)
+        RETURN_IF_FAILED(driver_check(driver, driver->version(&version), "ask for the driver's version"));
+    code->can_overlap = version >= OVERLAP_VERSION;
     DriverResult result = driver->library_load(&library, errand->image->bytes, NULL, NULL, 0, NULL, NULL, 0);
     RETURN_IF_FAILED(driver_check(driver, result, "load the kernel"));
     tg_status status = driver_check(driver, driver->library_kernel(&kernel, library, errand->image->entry),
@@ -220,7 +225,7 @@ tg_status device_code_launch(const DeviceCode *code, unsigned blocks, void **par
     LaunchConfig config = describe_launch(code, attributes);
     config.grid[0] = blocks;
     config.stream = stream;
-    if (dependent)
+    if (dependent && code->can_overlap)
         attributes[config.attribute_count++] = (LaunchAttribute){LAUNCH_DEPENDENT, {.enabled = 1}};
     /* The driver takes a kernel for a function, and finds its code in the stream's context. */
     DriverResult result = code->driver->launch(&config, (DriverFunction)code->kernel, parameters, NULL);

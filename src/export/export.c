@@ -137,6 +137,7 @@ static const char *driver_constants(const Exporter *exporter)
         CONSTANT(FUNCTION_DYNAMIC_SHARED_BYTES),
         CONSTANT(LAUNCH_CLUSTER),
         CONSTANT(LAUNCH_DEPENDENT),
+        CONSTANT(OVERLAP_VERSION),
         CONSTANT(TMA_NO_INTERLEAVE),
         CONSTANT(TMA_PROMOTE_128),
         CONSTANT(TMA_PROMOTE_256),
@@ -165,6 +166,7 @@ static const char *driver_functions(Arena *arena)
     if (strstr(SOURCE_TEMPLATE, "    int (*" #field ")("))                                                   \
         text_add(&text, "        {\"" #name "\", " #version ", offsetof(Driver, " #field ")},\n");
     DRIVER_LAUNCH_FUNCTIONS(X)
+    DRIVER_GPU_FUNCTIONS(X)
 #undef X
     return text.data;
 }

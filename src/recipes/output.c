@@ -85,15 +85,22 @@ static void write_slice_as_sums(Recipe *r, const Slice *slice, Value part, Value
     drain_staging(r, buffers, *slice, part, r->epilogue ? 1 : STORES_IN_ROUND);
 }
 
-/* With two buffers, one barrier both publishes this slice and frees the buffer of the next. */
+/* Then the buffers are waited for once, before the tile's first slice. */
+static bool stages_whole_tile(const Recipe *r)
+{
+    const Schedule *s = r->schedule;
+    return s->exit == EXIT_TMA && s->staging_buffers == schedule_slices(s) && !r->held_slices;
+}
+
+/* With two buffers or more, one barrier both publishes this slice and frees the buffer of the next. */
 void write_staged_slice(Recipe *r, const Slice *slice, Value values)
 {
     Builder *b = r->b;
     bool by_tma = r->schedule->exit == EXIT_TMA;
     Value buffer = slice->buffer;
     IR(b, OP_STORE, buffer, values);
-    if (by_tma && !r->schedule->early_input)
-        IR(b, OP_COPY_WAIT, ir_int(b, 0));
+    if (by_tma && !stages_whole_tile(r))
+        IR(b, OP_COPY_WAIT, ir_int(b, max_int(r->schedule->staging_buffers - 2, 0)));
     IR0(b, OP_SYNC);
     if (by_tma)
         IR(b, OP_COPY, output_tile(r, values, slice->matrix, slice->row, slice->column), buffer);
@@ -194,7 +201,8 @@ void write_slices(Recipe *r, Value total, const Work *work, Value team, const Va
     if (s->early_input) {
         IR0(b, OP_SYNC);
     } else if ((s->exit == EXIT_STAGED || s->exit == EXIT_TMA) &&
-               (count % 2 || r->config->recipe != TG_RECIPE_WGMMA)) {
+               (stages_whole_tile(r) || count % max_int(s->staging_buffers, 2) ||
+                r->config->recipe != TG_RECIPE_WGMMA)) {
         /* The first buffer was last used by the stages, or by the last slice of the tile before. */
         if (s->exit == EXIT_TMA)
             IR(b, OP_COPY_WAIT, ir_int(b, 0));

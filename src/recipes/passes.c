@@ -5,7 +5,7 @@ enum {
     PASS_WARPS = 4,
     FINISH_LINES = 8,
     FINISH_LENGTH = 64,
-    FINISH_LOADS = 16,
+    FINISH_LOAD_BYTES = 128, /* for one element, in flight together */
     REPACK_LINES = 64,
     REPACK_LINE_BYTES = 128
 };
@@ -25,6 +25,34 @@ static Work tile_for_block(Recipe *r, Value height, int rows, Value width, int c
     return work;
 }
 
+static void add_group(Recipe *r, const Value sums[2], const Work *work, Value layout, Value first, int count)
+{
+    Builder *b = r->b;
+    Type type = ir_type(b, sums[0]);
+    for (int i = 0; i < count; i++)
+        for (int half = 0; half <= r->product->gated; half++) {
+            Value view = partial_tile(r, ir_add_int(b, first, i), half, work->matrix, work->row, work->column,
+                                      type.shape[0], type.shape[1]);
+            IR(b, OP_ASSIGN, sums[half], IR(b, OP_ADD, sums[half], IR(b, OP_LOAD, view, layout)));
+        }
+}
+
+/* In large groups, since each round of the loop waits for L2 once. */
+static void add_parts(Recipe *r, const Value sums[2], const Work *work, Value layout)
+{
+    Builder *b = r->b;
+    int group = FINISH_LOAD_BYTES / type_bytes(ir_type(b, sums[0]).element) >> r->product->gated;
+    int parts = r->config->split_k, rounds = (int)ceil_div(parts, group);
+    group = (int)ceil_div(parts, rounds);
+    int looped = rounds > 1 ? parts / group * group : 0;
+    if (looped) {
+        const Value range[] = {ir_int(b, 0), ir_int(b, looped), ir_int(b, group)};
+        add_group(r, sums, work, layout, ir_name(b, ir_op(b, OP_FOR, 3, range), "part"), group);
+        IR0(b, OP_END);
+    }
+    add_group(r, sums, work, layout, ir_int(b, looped), parts - looped);
+}
+
 void build_finish(Recipe *r)
 {
     Builder *b = r->b;
@@ -38,17 +66,7 @@ void build_finish(Recipe *r)
         for (int half = 0; half <= r->product->gated; half++)
             sums[half] = ir_name(b, IR(b, OP_VAR, zeros), "sums");
         b->note = "The parts are always added in the same order, so that results repeat.";
-        /* Many at a time, so that their loads overlap. */
-        int parts = r->config->split_k, group = power_of_two_factor(parts, FINISH_LOADS >> r->product->gated);
-        const Value range[] = {ir_int(b, 0), ir_int(b, parts), ir_int(b, group)};
-        Value part = ir_name(b, ir_op(b, OP_FOR, 3, range), "part");
-        for (int i = 0; i < group; i++)
-            for (int half = 0; half <= r->product->gated; half++) {
-                Value view = partial_tile(r, ir_add_int(b, part, i), half, work.matrix, work.row, work.column,
-                                          rows, columns);
-                IR(b, OP_ASSIGN, sums[half], IR(b, OP_ADD, sums[half], IR(b, OP_LOAD, view, layout)));
-            }
-        IR0(b, OP_END);
+        add_parts(r, sums, &work, layout);
     }
     finish_and_store(r, sums, work.matrix, work.row, work.column);
 }

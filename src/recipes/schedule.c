@@ -8,6 +8,7 @@ enum {
     STAGE_BARRIER_BYTES = 16,
     LEAST_STAGES_BESIDE_INPUT = 3,
     MOST_FETCH_PARTS = 2,
+    MOST_STAGING_BUFFERS = 8,
     TINY_TILE = 512, /* elements */
     SMALL_TILE = 2048,
     MOST_SUMS_WITHOUT_MOVING = 48,
@@ -534,6 +535,25 @@ static bool resolve_memory(const Resolver *r)
     return resolve_stages(r);
 }
 
+/* With two buffers each slice waits for TMA to read the one before. A block that has its SM to itself can
+ * spend the memory that is left on more. */
+static void widen_staging(const Resolver *r)
+{
+    Schedule *s = r->schedule;
+    int64_t limit = r->request->card.shared_bytes;
+    if (s->exit != EXIT_TMA || s->early_input || 2 * s->shared_bytes <= limit)
+        return;
+    int64_t bytes = (1 + s->ping_pong) * bytes_of(&s->staging);
+    int slices = schedule_slices(s), most = s->staging_buffers + (int)((limit - s->shared_bytes) / bytes);
+    int buffers = min_int(most, MOST_STAGING_BUFFERS);
+    while (slices % buffers)
+        buffers--;
+    if (buffers <= s->staging_buffers)
+        return;
+    s->shared_bytes += (buffers - s->staging_buffers) * bytes;
+    s->staging_buffers = buffers;
+}
+
 bool schedule_resolve(const Request *request, const tg_config *config, Schedule *schedule, Refusal *refusal)
 {
     *schedule = (Schedule){
@@ -552,10 +572,9 @@ bool schedule_resolve(const Request *request, const tg_config *config, Schedule 
          rows *= 2)
         c->tile_group = max_int(rows / c->cluster_m, 1);
     c->tile_group = max_int(c->tile_group, 1);
-    if (c->dependent_launch == TG_AUTO)
-        c->dependent_launch = TG_OFF;
     if (!resolve_memory(&r))
         return false;
+    widen_staging(&r);
     if (c->recipe != TG_RECIPE_WGMMA)
         resolve_copies(&r);
     else

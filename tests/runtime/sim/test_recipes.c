@@ -98,9 +98,15 @@ static const struct {
      {"race ", "nothing has written", "a barrier must come between", "missing proxy fence"}},
     {"bar.warp.sync", false, {"race at"}},
     {"bar.arrive", false, {"deadlock"}},
+    {"barrier.sync", false, {"a barrier must come between", "not ordered after its init"}},
     {"barrier.cluster.arrive",
      false,
-     {"race ", "nothing has written", "a barrier must come between", "with a cluster barrier"}},
+     {"race ", "nothing has written", "a barrier must come between", "with a cluster barrier",
+      "without having arrived"}},
+    {"barrier.cluster.wait",
+     false,
+     {"a barrier must come between", "with a cluster barrier", "not ordered after its init",
+      "without having waited"}},
     {"fence.proxy.async", false, {"missing proxy fence"}},
     {"fence.mbarrier_init", false, {"not ordered after its init"}},
     {"griddepcontrol.wait", true, {"before griddepcontrol.wait"}},
@@ -114,15 +120,23 @@ static bool says_one_of(const char *report, const char *const words[MOST_WORDS])
     return false;
 }
 
-/* A block's last held slices reuse no buffer, so a later commit covers one that is lost. */
-static bool is_vital(int kind)
+/* A later commit covers one that is lost, if no buffer is reused in between. A block's last held slices reuse
+ * none, and nor do slices that have no wait between them. */
+static bool is_vital(const char *ptx, int kind, int index)
 {
-    bool commits_a_store = strcmp(statements[kind].opcode, "cp.async.bulk.commit_group") == 0;
-    return statements[kind].vital && !(commits_a_store && strstr(spoiled, "held_until"));
+    const char *opcode = statements[kind].opcode;
+    if (strcmp(opcode, "cp.async.bulk.commit_group") != 0)
+        return statements[kind].vital;
+    const char *next = strstr(ptx, opcode), *wait = NULL;
+    for (int i = 0; i <= index; i++) {
+        wait = strstr(next, "cp.async.bulk.wait_group");
+        next = strstr(next + 1, opcode);
+    }
+    return !strstr(ptx, "held_until") && (!next || wait < next);
 }
 
 /* Returns whether the loss was reported. */
-static bool try_without(const tg_config *config, int kind, int index)
+static bool try_without(const tg_config *config, int kind, int index, bool vital)
 {
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         if (multiply(*config, seed, NULL) != TG_OK) {
@@ -130,7 +144,7 @@ static bool try_without(const tg_config *config, int kind, int index)
                 fail_msg("without %s #%d: %s", statements[kind].opcode, index, tg_last_error());
             return true;
         }
-        if (is_vital(kind) || memcmp((const void *)d, (const void *)expected, sizeof d) != 0)
+        if (vital || memcmp((const void *)d, (const void *)expected, sizeof d) != 0)
             fail_msg("without %s #%d, seed %d draws no report", statements[kind].opcode, index, (int)seed);
     }
     return false;
@@ -147,7 +161,7 @@ static void spoil_in_turn(void **state)
     memcpy(expected, d, sizeof d);
     for (int kind = 0; kind < COUNT_OF(statements); kind++) {
         for (int index = 0; (spoiled = mutant = remove_line(ptx, statements[kind].opcode, index)); index++) {
-            reported += try_without(&config, kind, index);
+            reported += try_without(&config, kind, index, is_vital(ptx, kind, index));
             free(mutant);
         }
     }

@@ -111,6 +111,35 @@ static void a_gpu_with_no_memory_pools_needs_none(void **state)
     assert_child_succeeds(start_child(multiply_with_no_pools));
 }
 
+/* The last launch is the one that adds the parts up. */
+static bool finish_overlaps(tg_toggle dependent_launch)
+{
+    Sample sample = sample_create(workspace_problem(), driver);
+    tg_config config = {.size = sizeof config, .split_k = 9, .dependent_launch = dependent_launch};
+    REQUIRE(tg_matmul(&sample.problem, &config, NULL) == TG_OK && sample_is_right(&sample, NULL));
+    sample_destroy(&sample);
+    return standin_cuda.last_launch.dependent;
+}
+
+static void overlap_with_an_old_driver(void)
+{
+    standin_cuda.version = 12020;
+    driver = enter_gpu(&primary);
+    REQUIRE(!finish_overlaps(TG_AUTO) && !finish_overlaps(TG_ON));
+}
+
+static void a_driver_whose_graphs_cannot_overlap_is_not_asked_to(void **state)
+{
+    (void)state;
+    assert_child_succeeds(start_child(overlap_with_an_old_driver));
+}
+
+static void the_finish_overlaps_its_product_unless_forbidden(void **state)
+{
+    (void)state;
+    assert_true(finish_overlaps(TG_AUTO) && finish_overlaps(TG_ON) && !finish_overlaps(TG_OFF));
+}
+
 static void plan_with_no_context(void)
 {
     tg_problem problem = tg_problem_init(TG_F16, 32, 32, 32);
@@ -367,13 +396,12 @@ static void a_launch_has_the_stream_and_the_attributes(void **state)
     assert_int_equal(driver->stream_create(&stream, 0), DRIVER_OK);
     tg_config config = {
         .size = sizeof config, .recipe = TG_RECIPE_WGMMA, .cluster_m = 2, .cluster_n = 1, .split_k = 1};
-    for (int dependent = 0; dependent < 2; dependent++) {
-        config.dependent_launch = dependent ? TG_ON : TG_OFF;
+    for (config.dependent_launch = TG_AUTO; config.dependent_launch <= TG_OFF; config.dependent_launch++) {
         assert_ok(tg_matmul(&sample.problem, &config, stream));
         assert_true(sample_is_right(&sample, stream));
         const StandinLaunch *launch = &standin_cuda.last_launch;
         assert_true(launch->config.stream == stream && launch->cluster_size == 2 &&
-                    launch->dependent == dependent);
+                    launch->dependent == (config.dependent_launch == TG_ON));
     }
     driver->stream_destroy(stream);
     sample_destroy(&sample);
@@ -416,6 +444,7 @@ int main(void)
         driver_test(with_no_nvrtc_the_driver_compiles),
         driver_test(with_nvrtc_newer_than_the_driver_the_driver_compiles),
         driver_test(a_gpu_with_no_memory_pools_needs_none),
+        driver_test(a_driver_whose_graphs_cannot_overlap_is_not_asked_to),
         driver_test(with_no_context_the_primary_one_is_borrowed),
         driver_test(a_later_process_launches_from_the_outline),
     };
@@ -426,6 +455,7 @@ int main(void)
         driver_test(a_repeated_launch_follows_its_arguments),
         driver_test(the_contexts_of_a_gpu_share_one_pool),
         driver_test(a_launch_has_the_stream_and_the_attributes),
+        driver_test(the_finish_overlaps_its_product_unless_forbidden),
         driver_test(after_preparing_no_size_compiles),
         driver_test(the_probe_lists_the_gpus),
     };

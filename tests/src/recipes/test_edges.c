@@ -319,6 +319,40 @@ static void stream_k_takes_every_length_of_tail(void **state)
 
 /* Blocks take several tiles each, so a tile's input is copied to buffers that the last one's output has left.
  */
+/* In one group, in a loop, and in a loop with some left over. */
+static void any_number_of_parts_is_added_up(void **state)
+{
+    (void)state;
+    static const int counts[] = {13, 32, 33, 64, 67};
+    for (int i = 0; i < 2 * COUNT_OF(counts); i++) {
+        Trial trial = trial_new(i % 2 ? TG_F64 : TG_F16, 9, 24, 16 * counts[i / 2]);
+        trial_set_tile(&trial, TG_RECIPE_MMA, 16, 32, 16, 1, 1);
+        trial.config.split_k = counts[i / 2];
+        assert_ok(trial_run(&trial));
+    }
+}
+
+static void spare_memory_holds_more_slices_on_their_way_out(void **state)
+{
+    (void)state;
+    static const struct {
+        int tile_m, stages;
+        const char *staging[2]; /* without ping-pong, and with it */
+    } cases[] = {{96, 8, {"staging: f16[96, 64]", "staging: f16[192, 64]"}},
+                 {224, 5, {"staging: f16[224, 64]", "staging: f16[128, 64]"}},
+                 {256, 4, {"staging: f16[256, 64]", "staging: f16[512, 64]"}}};
+    for (int i = 0; i < 2 * COUNT_OF(cases); i++) {
+        Trial trial = trial_new(TG_F16, trials_use_gpu() ? 20003 : 1003, 200, 72);
+        trial_set_tile(&trial, TG_RECIPE_WGMMA, cases[i / 2].tile_m, 64, 64, 4, 1);
+        trial.config.swap = TG_ON;
+        trial.config.ping_pong = i % 2 ? TG_ON : TG_OFF;
+        trial.config.stages = cases[i / 2].stages;
+        trial.config.split_k = 1;
+        trial.ir_has = cases[i / 2].staging[i % 2];
+        assert_ok(trial_run(&trial));
+    }
+}
+
 static void an_input_like_d_arrives_during_the_product(void **state)
 {
     (void)state;
@@ -534,6 +568,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(int8_sums_are_exact_until_they_wrap),
         cmocka_unit_test(a_row_does_not_depend_on_the_rest_of_its_batch),
         cmocka_unit_test(split_sums_repeat_under_any_schedule),
+        cmocka_unit_test(any_number_of_parts_is_added_up),
+        cmocka_unit_test(spare_memory_holds_more_slices_on_their_way_out),
         cmocka_unit_test(stream_k_takes_every_length_of_tail),
         cmocka_unit_test(copies_in_parts_cover_each_stage),
         cmocka_unit_test(an_input_like_d_arrives_during_the_product),

@@ -34,6 +34,7 @@ typedef struct Strategy {
     bool repacks[2];                /* A, B */
     bool streams[2];                /* they are read only once */
     bool one_band;                  /* the tile group covers m, so tiles simply go down each column */
+    bool finish_overlaps;           /* it sets up while the product runs */
     int held_slices;                /* of a tile, which leave while the next is multiplied */
     int wave;                       /* clusters that share the last wave in stream-K; otherwise 0 */
 } Strategy;

@@ -205,6 +205,7 @@ static Strategy strategy_of(Arena *arena, const Request *request, const Scored *
     Strategy strategy = {.config = *c,
                          .summary = summarize(arena, product, scored),
                          .one_band = is_one_band(c, scored->m),
+                         .finish_overlaps = schedule_overlaps_finish(request, schedule, scored->m),
                          .held_slices = schedule_held_slices(request, schedule, scored->m),
                          .wave = schedule->wave,
                          .estimated_us = scored->estimate.microseconds};

@@ -36,6 +36,7 @@ static const double STREAM_SLOWDOWN = 1.65;
 static const double STREAM_START = 2850;
 static const double STREAM_SUM_RATE = 13.4;
 static const double FINISH_START = 2020;
+static const double FINISH_OVERLAP = 350;
 static const double FINISH_PART = 2.68;
 static const double FINISH_BYTE = 1.66;
 static const double REPACK_START = 2240;
@@ -251,7 +252,8 @@ static double pass_cycles(const Model *model)
                 REPACK_START + operand_bytes(model, matrix) * read_and_written / card_bytes(model) *
                                    (REPACK_BYTE + (product_is_k_major(product, matrix) ? 0 : REPACK_TURNING));
     if (model->s->reduction == REDUCE_IN_WORKSPACE)
-        cycles += FINISH_START +
+        cycles += FINISH_START -
+                  FINISH_OVERLAP * schedule_overlaps_finish(model->request, model->s, (int64_t)model->m) +
                   c->split_k * (FINISH_PART + FINISH_BYTE * 4 * model->m *
                                                   (double)(product->n * product->batch) / card_bytes(model));
     if (model->s->wave) {

@@ -46,17 +46,6 @@ static const char *describe(Arena *arena, const Request *request, const Strategy
     return text.data;
 }
 
-/* Overlap with a kernel of the user's is theirs to ask for. Overlap between a product and the kernel that
- * adds its parts up concerns nobody else, and is on for the one generation of cards where it has been timed.
- */
-static void link_to_neighbours(Module *module, const Request *request, const Strategy *strategy, int index)
-{
-    tg_toggle asked = request->config.dependent_launch;
-    bool links = asked == TG_AUTO && request->card.target->sm == 90;
-    module->dependent_launch = asked == TG_ON || (links && index > strategy->main_step);
-    module->followed = links && index == strategy->main_step && index + 1 < strategy->step_count;
-}
-
 Module *strategy_build(Arena *arena, const Request *request, const Strategy *strategy, int index)
 {
     Step step = strategy->steps[index];
@@ -74,7 +63,9 @@ Module *strategy_build(Arena *arena, const Request *request, const Strategy *str
                 .held_slices = strategy->held_slices};
     Module *module = r.b->module;
     module->description = describe(arena, request, strategy, step);
-    link_to_neighbours(module, request, strategy, index);
+    module->dependent_launch =
+        schedule.config.dependent_launch == TG_ON || (strategy->finish_overlaps && step == STEP_FINISH);
+    module->followed = strategy->finish_overlaps && step == STEP_PRODUCT;
     declare_parameters(&r, strategy, step);
     if (step == STEP_PRODUCT)
         (schedule.config.recipe == TG_RECIPE_WGMMA ? build_wgmma : build_lockstep)(&r);

@@ -3,8 +3,6 @@
 
 enum {
     PASS_WARPS = 4,
-    FINISH_LINES = 8,
-    FINISH_LENGTH = 64,
     FINISH_LOAD_BYTES = 128, /* for one element, in flight together */
     REPACK_LINES = 64,
     REPACK_LINE_BYTES = 128

@@ -113,6 +113,17 @@ int schedule_held_slices(const Request *request, const Schedule *s, int64_t m)
     return max_int(min_int(spare / slice_registers(product, s), most), 0);
 }
 
+/* Overlap with the user's kernels is theirs to ask for, but this concerns nobody else. It has been timed only
+ * on Hopper. A finish of many blocks loses by it: they crowd onto the SMs that fall idle first. */
+bool schedule_overlaps_finish(const Request *request, const Schedule *s, int64_t m)
+{
+    const Product *product = &request->product;
+    double blocks = (double)ceil_div(m, FINISH_LINES) * (double)product->batch *
+                    (double)ceil_div(product->n >> product->gated, FINISH_LENGTH);
+    return s->config.dependent_launch == TG_AUTO && s->reduction == REDUCE_IN_WORKSPACE &&
+           request->card.target->sm == 90 && blocks <= request->card.sm_count;
+}
+
 int schedule_output_run(const Product *product)
 {
     int64_t length = product->transposed[MATRIX_D] ? product->m_multiple : product->n >> product->gated;

@@ -92,6 +92,12 @@ int schedule_slices(const Schedule *schedule);
 /* How many of a tile's slices wait in registers for the block's next tile, where it has one at this m. */
 int schedule_held_slices(const Request *request, const Schedule *schedule, int64_t m);
 
+/* The part of D for which one block adds up partial sums. */
+enum { FINISH_LINES = 8, FINISH_LENGTH = 64 };
+
+/* Whether that kernel sets up while the product runs. */
+bool schedule_overlaps_finish(const Request *request, const Schedule *schedule, int64_t m);
+
 /* How many neighbours in a stored row of D can be written as one. */
 int schedule_output_run(const Product *product);
 

@@ -7,6 +7,8 @@ typedef struct Dimension {
     int values[24];
 } Dimension;
 
+enum { DEEP_BYTES = 512, MOST_DEEP_ROWS = 128 }; /* of a stage, for small tiles with a long K */
+
 #define FIELD(name) offsetof(tg_config, name)
 
 typedef struct Search {
@@ -35,6 +37,9 @@ static bool is_pointless(const Search *search)
     if (!search->tries_oversized && ((!given->tile_m && is_oversized(c->tile_m, search->max_m)) ||
                                      (!given->tile_n && is_oversized(c->tile_n, product->n))))
         return true;
+    if (!given->tile_k && c->tile_k * type_bytes(product->dtype) == DEEP_BYTES &&
+        c->tile_m + c->tile_n > MOST_DEEP_ROWS)
+        return true;
     if (!given->split_k && c->split_k > 1 &&
         (c->cluster_m * c->cluster_n > 1 || c->ping_pong == TG_ON ||
          product->k < 4 * (int64_t)c->split_k * c->tile_k))
@@ -61,10 +66,22 @@ static void try_config(Search *search)
     }
 }
 
+/* A K of one step needs no ring, and without one several blocks share an SM. */
+static void try_without_ring(Search *search)
+{
+    tg_config *c = &search->config;
+    if (c->recipe != TG_RECIPE_WGMMA || c->stages || search->request->product.k > c->tile_k)
+        return;
+    c->stages = 1;
+    try_config(search);
+    c->stages = 0;
+}
+
 static void try_dimension(Search *search, int index)
 {
     if (index == search->dimension_count) {
         try_config(search);
+        try_without_ring(search);
         return;
     }
     const Dimension *dimension = &search->dimensions[index];
@@ -101,6 +118,10 @@ static Dimension tile_depths(const Product *product, int least_bytes)
 static void try_wgmma(Search *search)
 {
     tg_toggle given = search->request->config.swap;
+    const Product *product = &search->request->product;
+    int deep = DEEP_BYTES / type_bytes(product->dtype);
+    Dimension depths = tile_depths(product, 32);
+    depths.values[1] = product->k >= 4 * (int64_t)deep ? deep : 0;
     for (tg_toggle swap = TG_OFF; swap >= TG_ON; swap--) {
         if (given && given != swap)
             continue;
@@ -113,7 +134,7 @@ static void try_wgmma(Search *search)
             {swap == TG_ON ? FIELD(tile_n) : FIELD(tile_m), {128, 64, 192, 256}},
             {swap == TG_ON ? FIELD(tile_m) : FIELD(tile_n),
              {256, 224, 208, 192, 176, 160, 144, 128, 112, 96, 80, 64, 48, 32, 16, 8}},
-            tile_depths(&search->request->product, 32),
+            depths,
             {FIELD(cluster_m), {1}},
             {FIELD(cluster_n), {1}},
             {FIELD(split_k), {1, 2, 4, 7, 20}},

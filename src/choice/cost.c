@@ -11,58 +11,61 @@ static const Rates rates_by_sm[] = {
 };
 
 /* Fitted to timings on an H100, as docs/choice.md describes. */
-static const double LAUNCH = 173;
-static const double LAUNCH_WGMMA = 65.2;
-static const double LAUNCH_WARP = 51.9;
-static const double LAUNCH_STAGE = 5.38;
-static const double LAUNCH_BLOCK = 1.31;
-static const double LAUNCH_CLUSTER = 263;
-static const double LAUNCH_CLUSTER_BLOCK = 53.4;
-static const double FIRST_LOAD = 1610;
-static const double FIRST_STAGE = 0.867;
-static const double NEW_BLOCK = 1670;
-static const double NEXT_TILE = 342;
-static const double L2_RATE = 35.7;
-static const double L2_CLASH = 0.556;
-static const double FEED_CLASH = 0.134;
-static const double LATENCY_CLASH = 0.0972;
-static const double EPILOGUE_CLASH = 0.236;
-static const double PING_PONG_HIDING = 0.00173;
-static const double UNHELD_EXIT = 2.07;
-static const double HELD_GAP = 238;
-static const double HELD_CLASH = 0.845;
-static const double MULTICAST_COUPLING = 0.000287;
-static const double STREAM_SLOWDOWN = 1.65;
-static const double STREAM_START = 2850;
-static const double STREAM_SUM_RATE = 13.4;
-static const double FINISH_START = 2020;
-static const double FINISH_OVERLAP = 350;
-static const double FINISH_PART = 2.68;
-static const double FINISH_BYTE = 1.66;
-static const double REPACK_START = 2240;
-static const double REPACK_BYTE = 1.13;
-static const double REPACK_TURNING = 0.133;
-static const double L2_CAPACITY = 1.9e+07;
-static const double DRAM_READ = 0.822;
-static const double DRAM_UNSTREAMED = 0.0218;
-static const double DRAM_SHORT_RUN = 22.3;
-static const double DRAM_WRITE = 0.513;
-static const double DRAM_SHORT_STREAMED_RUN = 10.3;
-static const double DRAM_WRITE_BACK = 0.337;
-static const double DRAM_WRITE_BURST = 0.00248;
-static const double DRAM_HEAD = 0.162;
-static const double DRAM_FEW_SMS = 0.0323;
-static const double DRAM_SATURATION = 229;
-static const double DRAM_CROWDING = 0.0371;
-static const double DRAM_TAIL = 1.2;
-static const double DRAM_CLASH = 0.231;
-static const double POWER_MATH = 0.158;
-static const double POWER_PADDING = 5.27;
-static const double POWER_SHARED = 0.0677;
-static const double POWER_L2_BYTE = 0.0194;
-static const double POWER_INBOUND_BYTE = 0.00987;
-static const double POWER_DRAM = 0.175;
-static const double POWER_CLASH = 0.00211;
+static const double LAUNCH = 207;
+static const double LAUNCH_WGMMA = 9.86;
+static const double LAUNCH_WARP = 40.4;
+static const double LAUNCH_STAGE = 1.02;
+static const double LAUNCH_BLOCK = 0.341;
+static const double LAUNCH_CLUSTER = 72.5;
+static const double LAUNCH_CLUSTER_BLOCK = 113;
+static const double FIRST_LOAD = 2010;
+static const double FIRST_STAGE = 0.686;
+static const double NEW_BLOCK = 1580;
+static const double NEXT_TILE = 574;
+static const double L2_RATE = 35.4;
+static const double L2_CLASH = 0.564;
+static const double FEED_CLASH = 0.0903;
+static const double LATENCY_CLASH = 0.131;
+static const double EPILOGUE_CLASH = 0.624;
+static const double UNHELD_EXIT = 2.73;
+static const double HELD_GAP = 59.7;
+static const double HELD_CLASH = 3.02;
+static const double PARTIAL_ROUND = 0.3;
+static const double LAST_STORES = 0.649;
+static const double STREAM_SLOWDOWN = 1.17;
+static const double STREAM_START = 1570;
+static const double STREAM_SUM_RATE = 6.31;
+static const double FINISH_START = 1830;
+static const double FINISH_OVERLAP = 241;
+static const double FINISH_PART = 23.7;
+static const double FINISH_BYTE = 1.61;
+static const double REPACK_START = 2520;
+static const double REPACK_BYTE = 1.23;
+static const double REPACK_TURNING = 0.131;
+static const double L2_CAPACITY = 1.64e+07;
+static const double DRAM_READ = 0.882;
+static const double DRAM_UNSTREAMED = 0.0224;
+static const double DRAM_SHORT_RUN = 12.8;
+static const double DRAM_WRITE = 0.243;
+static const double DRAM_SHORT_STREAMED_RUN = 4.7;
+static const double DRAM_WRITE_BACK = 0.697;
+static const double DRAM_WRITE_BURST = 0.00181;
+static const double DRAM_HEAD = 0.295;
+static const double DRAM_FEW_SMS = 0.0183;
+static const double DRAM_SATURATION = 210;
+static const double DRAM_CROWDING = 0.0487;
+static const double DRAM_TAIL = 1.08;
+static const double DRAM_CLASH = 0.207;
+static const double POWER_MATH = 0.379;
+static const double POWER_PADDING = 3.1;
+static const double POWER_SHARED = 0.038;
+static const double POWER_L2_BYTE = 0.0204;
+static const double POWER_INBOUND_BYTE = 0.00629;
+static const double POWER_ODD_WIDTH = 0.0525;
+static const double POWER_LONE_WARPGROUP = 0.0391;
+static const double POWER_LAST_STORES = 0.459;
+static const double POWER_EPILOGUE = 0.313;
+static const double POWER_DRAM = 0.21;
 
 static const Rates *rates_of(const Target *target)
 {
@@ -127,8 +130,7 @@ static double step_cycles(const Model *model, const StepCost *step, const char *
              : feed > step->compute      ? "L2 bandwidth"
              : step->shared > step->math ? "shared memory"
                                          : "arithmetic";
-    return overlapped(busy, latency, LATENCY_CLASH) *
-           (1 + MULTICAST_COUPLING * (model->c->cluster_m * model->c->cluster_n - 1));
+    return overlapped(busy, latency, LATENCY_CLASH);
 }
 
 static double sm_cycles(const Model *model, const StepCost *step, EndCost end, const char **limit)
@@ -140,7 +142,7 @@ static double sm_cycles(const Model *model, const StepCost *step, EndCost end, c
     double gap = epilogue + (model->persistent ? NEXT_TILE : NEW_BLOCK);
     double refill =
         fmin(model->c->stages, model->steps) * fmax(main / model->steps - model->together * step->compute, 0);
-    double round = s->ping_pong ? overlapped(main, (main + gap) / 2, PING_PONG_HIDING)
+    double round = s->ping_pong ? fmax(main, (main + gap) / 2)
                    : held > 0 ? overlapped(main + end.finish + (1 - held) * end.exit * UNHELD_EXIT + HELD_GAP,
                                            held * end.exit, HELD_CLASH)
                    : model->together > 1
@@ -148,10 +150,21 @@ static double sm_cycles(const Model *model, const StepCost *step, EndCost end, c
                                     EPILOGUE_CLASH)
                    : model->persistent ? main + fmax(gap - refill, 0)
                                        : main + gap;
+    if (model
+            ->persistent) /* its tiles are dealt out beforehand, so an SM's blocks do not share them evenly */
+        rounds += PARTIAL_ROUND * (ceil(rounds) - rounds);
     if (!s->wave)
         return FIRST_STAGE * step->feed + (rounds - 1) * round + main + epilogue;
     double waves = model->blocks / model->sms;
     return floor(waves) * round + (waves - floor(waves)) * main * STREAM_SLOWDOWN;
+}
+
+/* Every block's last tile leaves at the same time, with nothing left to hide it. */
+static double last_stores_cycles(const Model *model)
+{
+    double tiles = fmin(model->blocks, model->sms * model->together) / model->c->split_k;
+    double elements = fmin(model->c->tile_m, model->m) * model->s->width;
+    return LAST_STORES * tiles * elements * type_bytes(model->product->out_dtype) / card_bytes(model);
 }
 
 /* ---- DRAM ---- */
@@ -218,7 +231,7 @@ static double memory_cycles(const Model *model, double dram)
 /* ---- Power ---- */
 
 /* A card at its power limit lowers its clock, so traffic costs time even where it is hidden. */
-static double power_cycles(const Model *model, const StepCost *step, double dram)
+static double power_cycles(const Model *model, const StepCost *step, EndCost end, double dram)
 {
     const tg_config *c = model->c;
     double used = model->m * (double)model->product->n /
@@ -226,7 +239,15 @@ static double power_cycles(const Model *model, const StepCost *step, double dram
     double energy =
         (POWER_MATH * step->math + POWER_SHARED * step->shared) * (used + POWER_PADDING * (1 - used)) +
         POWER_L2_BYTE * step->fetched_bytes + POWER_INBOUND_BYTE * (double)model->s->stage_bytes;
-    return energy * model->steps * model->blocks / model->request->card.sm_count + POWER_DRAM * dram;
+    if (model->wgmma && (model->s->swapped ? c->tile_m : c->tile_n) % 32)
+        energy *= 1 + POWER_ODD_WIDTH;
+    /* The clock does not make up for all the time that the tensor cores stand idle. */
+    double tiles = model->blocks / model->request->card.sm_count;
+    double idle = model->s->ping_pong ? 0 : POWER_EPILOGUE * (end.finish + end.exit) * fmax(tiles - 1, 0);
+    if (model->wgmma && c->warps_m == 4 && !model->s->ping_pong && model->together == 1 && model->rounds > 1)
+        energy *= 1 + POWER_LONE_WARPGROUP;
+    idle += POWER_LAST_STORES * last_stores_cycles(model);
+    return energy * model->steps * tiles + idle + POWER_DRAM * dram;
 }
 
 /* ---- Around the product ---- */
@@ -286,10 +307,10 @@ Estimate estimate_cost(const Request *request, const Schedule *schedule, int64_t
     double sm = sm_cycles(&model, &step, end, &estimate.limit);
     double memory = memory_cycles(&model, dram) + DRAM_HEAD * step.feed +
                     DRAM_TAIL * (end.finish + end.exit + step.compute);
-    double power = power_cycles(&model, &step, dram);
+    double power = power_cycles(&model, &step, end, dram);
     if (fmax(memory, power) > sm)
         estimate.limit = memory > power ? "DRAM bandwidth" : "power";
-    double cycles = overlapped(overlapped(sm, memory, DRAM_CLASH), power, POWER_CLASH);
+    double cycles = fmax(overlapped(sm, memory, DRAM_CLASH), power) + last_stores_cycles(&model);
     cycles *= compile_time_handicap(&model);
     if (model_spills(&model)) {
         cycles *= 10;

@@ -1,55 +1,62 @@
 /* What one block spends on a step of K, and on writing its tile. */
 #include "choice/model.h"
 
-enum { WGMMA_FLOPS = 4096, SHARED_BYTES = 128, LINE_BYTES = 128, INSTRUCTION_DEPTH_BYTES = 32 };
+enum {
+    WGMMA_FLOPS = 4096,
+    SHARED_BYTES = 128,
+    LINE_BYTES = 128,
+    SECTOR_BYTES = 32,
+    INSTRUCTION_DEPTH_BYTES = 32
+};
 
 /* Fitted to timings on an H100, as docs/choice.md describes. */
-static const double WGMMA_SLOWNESS = 0.828;
-static const double WGMMA_SHARED = 0.68;
-static const double WGMMA_SHARED_CLASH = 0.325;
-static const double WGMMA_LATENCY = 3.05;
-static const double STEP_GAP = 0.509;
-static const double STEP_LATENCY = 170;
-static const double DRAIN = 55.7;
-static const double CHUNK_CLASH = 0.99;
-static const double PROMOTE = 1.34;
+static const double WGMMA_SLOWNESS = 0.93;
+static const double WGMMA_SHARED = 0.966;
+static const double WGMMA_SHARED_CLASH = 0.178;
+static const double WGMMA_LATENCY = 4.48;
+static const double STEP_GAP = 0.259;
+static const double STEP_LATENCY = 194;
+static const double DRAIN = 58.1;
+static const double CHUNK_CLASH = 0.616;
+static const double PROMOTE = 1.42;
 static const double NARROW = 4.11;
-static const double TMA_STEP = 1.46;
-static const double TMA_BOX = 4.01;
-static const double TMA_ROW = 0.158;
-static const double TMA_SPLIT_ROW = 1.09;
-static const double TMA_OUTSIDE_ROW = 1.44;
-static const double INBOUND_RATE = 104;
-static const double INBOUND_CLASH = 0.65;
-static const double SPLIT_LINE_TRAFFIC = 0.895;
-static const double SHORT_ROW_TRAFFIC = 0.786;
-static const double UNMERGED = 0.0466;
-static const double UNMERGED_IN_CLUSTERS = 0.33;
-static const double NEIGHBOURS = 27;
-static const double MULTICAST_TRAFFIC = 0.446;
-static const double TMA_LATENCY = 1290;
-static const double MULTICAST_LATENCY = 28;
-static const double STAGE_HOLD = 1.86;
-static const double COPY_LATENCY = 1640;
-static const double COPY_ISSUE = 1.45;
-static const double COPY_INBOUND_RATE = 224;
-static const double LOCKSTEP_BARRIER = 5.1;
-static const double LOCKSTEP_LATENCY = 57.3;
-static const double FRAGMENT_LATENCY = 9.6;
-static const double LOCKSTEP_SHARED = 0.135;
-static const double LONG_STEP = 140000;
-static const double EXIT_START = 854;
-static const double TMA_EXIT_RATE = 73.1;
-static const double TMA_EXIT_SLICE = 37.7;
-static const double TMA_EXIT_REGISTER = 2.2;
-static const double TMA_EXIT_SPLIT_ROW = 0.0456;
-static const double STORE_RATE = 226;
-static const double STORE_REGISTER = 6.77;
-static const double STAGED_SLICE = 24.4;
-static const double SUM_STORE_RATE = 98.4;
-static const double CLUSTER_SUM_START = 751;
-static const double CLUSTER_SUM_PART = 56.2;
-static const double CLUSTER_SUM_RATE = 7.57;
+static const double TMA_STEP = 0.878;
+static const double TMA_BOX = 2.15;
+static const double TMA_ROW = 0.193;
+static const double TMA_SPLIT_ROW = 0.22;
+static const double TMA_SPLIT_SECTOR = 2.1;
+static const double TMA_OUTSIDE_ROW = 1.97;
+static const double INBOUND_RATE = 103;
+static const double INBOUND_CLASH = 0.488;
+static const double SPLIT_LINE_TRAFFIC = 0.855;
+static const double SHORT_ROW_TRAFFIC = 0.813;
+static const double UNMERGED = 0.0329;
+static const double UNMERGED_IN_CLUSTERS = 0.365;
+static const double NEIGHBOURS = 23.3;
+static const double MULTICAST_TRAFFIC = 0.425;
+static const double TMA_LATENCY = 1400;
+static const double MULTICAST_LATENCY = 39;
+static const double STAGE_HOLD = 1.97;
+static const double COPY_LATENCY = 1520;
+static const double COPY_ISSUE = 1.82;
+static const double COPY_INBOUND_RATE = 102;
+static const double LOCKSTEP_BARRIER = 4.23;
+static const double LOCKSTEP_LATENCY = 59.7;
+static const double FRAGMENT_LATENCY = 16.3;
+static const double LOCKSTEP_SHARED = 0.137;
+static const double LONG_STEP = 500000;
+static const double EXIT_START = 428;
+static const double TMA_EXIT_RATE = 106;
+static const double TMA_EXIT_SLICE = 11;
+static const double TMA_EXIT_REGISTER = 4.07;
+static const double TMA_EXIT_SPLIT_ROW = 0.0239;
+static const double STORE_RATE = 224;
+static const double STORE_REGISTER = 6.4;
+static const double STAGED_SLICE = 14.8;
+static const double SUM_STORE_RATE = 207;
+static const double CLUSTER_SUM_START = 741;
+static const double CLUSTER_SUM_PART = 185;
+static const double CLUSTER_SUM_RATE = 6.95;
 static const double EXPRESSION_ELEMENT = 0.0461;
 static const double EXPRESSION_REGISTER = 2.6;
 static const double INPUT_ELEMENT = 0.151;
@@ -116,16 +123,16 @@ static double add_tma_operand(const Model *model, Matrix matrix, StepCost *step)
            tiles = is_a ? model->tiles_down : model->tiles_across;
     double strip = strip_bytes(tile), rows = side * c->tile_k * model->size / strip / sharers;
     double outside = 1 - extent / (tiles * side), worst_outside = fmin(outside * tiles, 1);
-    double split = model->s->repacks[matrix]
-                       ? 0
-                       : split_rows((k_major ? (double)model->product->k : extent) * model->size);
+    double pitch =
+        model->s->repacks[matrix] ? LINE_BYTES : (k_major ? (double)model->product->k : extent) * model->size;
+    double split = split_rows(pitch);
+    double row = TMA_ROW + split * TMA_SPLIT_ROW + (fmod(pitch, SECTOR_BYTES) > 0) * TMA_SPLIT_SECTOR;
     double boxes = (k_major ? c->tile_k : side) * model->size / strip;
     double bytes = rows * (strip + SHORT_ROW_TRAFFIC * (LINE_BYTES - strip)) * (1 - outside) *
                    (1 + SPLIT_LINE_TRAFFIC * split);
     step->fetched_bytes += bytes * (sharers > 1 ? MULTICAST_TRAFFIC : unmerged_share(model, matrix));
     outside += (worst_outside - outside) / model->rounds;
-    return boxes * TMA_BOX +
-           rows * (outside * TMA_OUTSIDE_ROW + (1 - outside) * (TMA_ROW + split * TMA_SPLIT_ROW));
+    return boxes * TMA_BOX + rows * (outside * TMA_OUTSIDE_ROW + (1 - outside) * row);
 }
 
 static StepCost wgmma_step(const Model *model)

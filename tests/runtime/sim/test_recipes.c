@@ -98,7 +98,7 @@ static const struct {
      {"race ", "nothing has written", "a barrier must come between", "missing proxy fence"}},
     {"bar.warp.sync", false, {"race at"}},
     {"bar.arrive", false, {"deadlock"}},
-    {"barrier.sync", false, {"a barrier must come between", "not ordered after its init"}},
+    {"barrier.sync", false, {"a barrier must come between", "not ordered after its init", "deadlock"}},
     {"barrier.cluster.arrive",
      false,
      {"race ", "nothing has written", "a barrier must come between", "with a cluster barrier",

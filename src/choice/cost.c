@@ -150,8 +150,8 @@ static double sm_cycles(const Model *model, const StepCost *step, EndCost end, c
                                     EPILOGUE_CLASH)
                    : model->persistent ? main + fmax(gap - refill, 0)
                                        : main + gap;
-    if (model
-            ->persistent) /* its tiles are dealt out beforehand, so an SM's blocks do not share them evenly */
+    /* Tiles are dealt out beforehand, so the blocks of an SM do not share them evenly. */
+    if (model->persistent)
         rounds += PARTIAL_ROUND * (ceil(rounds) - rounds);
     if (!s->wave)
         return FIRST_STAGE * step->feed + (rounds - 1) * round + main + epilogue;
@@ -241,12 +241,12 @@ static double power_cycles(const Model *model, const StepCost *step, EndCost end
         POWER_L2_BYTE * step->fetched_bytes + POWER_INBOUND_BYTE * (double)model->s->stage_bytes;
     if (model->wgmma && (model->s->swapped ? c->tile_m : c->tile_n) % 32)
         energy *= 1 + POWER_ODD_WIDTH;
-    /* The clock does not make up for all the time that the tensor cores stand idle. */
-    double tiles = model->blocks / model->request->card.sm_count;
-    double idle = model->s->ping_pong ? 0 : POWER_EPILOGUE * (end.finish + end.exit) * fmax(tiles - 1, 0);
     if (model->wgmma && c->warps_m == 4 && !model->s->ping_pong && model->together == 1 && model->rounds > 1)
         energy *= 1 + POWER_LONE_WARPGROUP;
-    idle += POWER_LAST_STORES * last_stores_cycles(model);
+    /* The clock does not make up for all the time that the tensor cores stand idle. */
+    double tiles = model->blocks / model->request->card.sm_count;
+    double epilogues = model->s->ping_pong ? 0 : (end.finish + end.exit) * fmax(tiles - 1, 0);
+    double idle = POWER_EPILOGUE * epilogues + POWER_LAST_STORES * last_stores_cycles(model);
     return energy * model->steps * tiles + idle + POWER_DRAM * dram;
 }
 

@@ -46,7 +46,7 @@ static double lockstep_registers(const Model *model)
         const SharedTile *tile = &s->operands[matrix];
         double copies = tile->rows * tile->columns * model->size / s->copy_bytes[matrix] / s->threads;
         registers +=
-            copies * (s->copies_in_background[matrix] ? 1 : 1 + fmax(s->copy_bytes[matrix] / 4.0, 1));
+            copies * (s->copies_in_background[matrix] ? 1.1 : 1 + fmax(s->copy_bytes[matrix] / 4.0, 1));
         if (c->recipe == TG_RECIPE_MMA && model->size == 1 && tile->transposed == (matrix == MATRIX_A))
             registers += 2 * fragments;
     }

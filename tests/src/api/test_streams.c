@@ -49,6 +49,22 @@ static void one_plan_serves_two_streams(void **state)
     tg_plan_destroy(plan);
 }
 
+/* Column-major, B times A is the row-major A times B. */
+static void the_cublas_like_call_runs_on_its_stream(void **state)
+{
+    (void)state;
+    Sample sample = sample_create(tg_problem_init(TG_F16, 72, 136, 200), driver);
+    const tg_problem *p = &sample.problem;
+    const float one = 1, zero = 0;
+    tg_stream stream;
+    assert_driver(stream_create(&stream, STREAM_NON_BLOCKING));
+    assert_ok(tg_gemm_ex(stream, TG_OP_N, TG_OP_N, p->n, p->m, p->k, &one, p->b, TG_F16, p->n, 0, p->a,
+                         TG_F16, p->k, 0, &zero, p->d, TG_F16, p->n, 0, 1, TG_F32, NULL));
+    assert_true(sample_is_right(&sample, stream));
+    assert_driver(stream_destroy(stream));
+    sample_destroy(&sample);
+}
+
 static void spoil_inputs(const Sample *sample, tg_stream stream)
 {
     for (Matrix matrix = MATRIX_A; matrix < MATRIX_D; matrix++)
@@ -274,6 +290,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         scratch_test(a_graph_outlives_later_calls_and_its_plan),
         scratch_test(one_plan_serves_two_streams),
+        scratch_test(the_cublas_like_call_runs_on_its_stream),
         scratch_test(a_repeated_launch_follows_its_addresses_and_stream),
         scratch_test(a_new_thread_can_launch_and_is_left_without_a_context),
         scratch_test(another_threads_capture_is_not_ruined),

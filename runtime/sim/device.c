@@ -70,6 +70,11 @@ tg_status sim_create(tg_sim **sim, const tg_sim_settings *settings)
     return TG_OK;
 }
 
+bool sim_has_fixed_card(const tg_sim *sim)
+{
+    return sim->card != NULL;
+}
+
 tg_sim_stats sim_stats(const tg_sim *sim)
 {
     pthread_mutex_t *lock = (pthread_mutex_t *)&sim->lock;

@@ -10,6 +10,7 @@
 #include "runtime/llvm.h"
 #include "runtime/log.h"
 #include "runtime/ptx_module.h"
+#include "runtime/sim/sim.h"
 
 /* The texts that are printed from the IR. */
 typedef enum Form { FORM_IR, FORM_PTX, FORM_SHELL, FORM_CUDA, FORM_LLVM, FORM_COUNT } Form;
@@ -429,12 +430,21 @@ static tg_status get_gpu_image(Executable *executable, const Device *device, Cos
     return get_ptx(executable, facts.cuda_major, costs, image);
 }
 
+static tg_status get_simulator_image(Executable *executable, const Device *device, Costs *costs, Bytes *image)
+{
+    if (sim_has_fixed_card(device->sim)) {
+        DeviceFacts facts;
+        RETURN_IF_FAILED(device_facts(device, &facts));
+        RETURN_IF_FAILED(machine_check_runs(executable->target, &facts));
+    }
+    return get_ptx(executable, 0, costs, image);
+}
+
 static tg_status load(Executable *executable, const Device *device, Costs *costs)
 {
     const Signature *signature = &executable->outline.signature;
     Bytes bytes = {0};
-    RETURN_IF_FAILED(device->sim ? get_ptx(executable, 0, costs, &bytes)
-                                 : get_gpu_image(executable, device, costs, &bytes));
+    RETURN_IF_FAILED((device->sim ? get_simulator_image : get_gpu_image)(executable, device, costs, &bytes));
     double start = clock_ms();
     DeviceCode *code = executable_code(executable, device);
     if (!code) {

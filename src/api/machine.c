@@ -6,10 +6,10 @@ tg_status machine_check_runs(const Target *target, const DeviceFacts *facts)
 {
     if (target_runs_on(target, facts->sm / 10, facts->sm % 10))
         return TG_OK;
-    return error_set(
-        TG_ERROR_INPUT,
-        "a kernel for %s cannot run on the %s, which is sm_%d: leave arch unset, or use the simulator",
-        target->name, facts->name, facts->sm);
+    return error_set(TG_ERROR_INPUT,
+                     "a kernel for %s cannot run on the %s, which is sm_%d: leave arch unset, or %s",
+                     target->name, facts->name, facts->sm,
+                     facts->cuda_major ? "use the simulator" : "simulate another card");
 }
 
 tg_status machine_of_device(Machine *machine, const Device *device, const tg_config *config)

@@ -64,6 +64,7 @@ CASES = [
     (f"{RUN} a.npy cut.npy", "holds 86 bytes", "needs 96"),
     (f"{RUN} -m 10000000 -n 10000000 -k 1", "GB", "smaller"),
     (f"{RUN} a.npy b.npy --sim-card sm_7", "sm_7"),
+    (f"{RUN} a.npy b.npy --sim-card sm_80 --arch sm_90a", "simulate another card"),
     ("run a.npy b.npy -o d.npy --device cpu", "auto, sim", "'cpu'"),
     ("run a.npy b.npy -o d.npy --device 0 --sim-seed 1", "--sim-seed"),
     (f"{KERNEL} --arg x=a.npy --out y=d.npy", "reads y", "--arg y=FILE.npy"),

@@ -627,13 +627,22 @@ static void statement(Parser *p)
 static void check_version(Arena *arena, const Module *module)
 {
     static const char word[] = "tilegen ";
-    if (strncmp(module->source, word, strlen(word)) != 0)
-        ir_fail_at(arena, module, 1, 1, "the first line of a tile kernel must be: tilegen %d",
+    const char *line = module->source, *start = line + strspn(line, " \t\r");
+    int number = 1;
+    while ((*start == '\n' || *start == '#') && strchr(start, '\n')) {
+        line = strchr(start, '\n') + 1;
+        start = line + strspn(line, " \t\r");
+        number++;
+    }
+    int column = 1 + (int)(start - line);
+    if (strncmp(start, word, strlen(word)) != 0)
+        ir_fail_at(arena, module, number, column, "the first line of a tile kernel must be: tilegen %d",
                    GRAMMAR_VERSION);
-    const char *version = module->source + strlen(word);
+    const char *version = start + strlen(word);
     if (strtol(version, NULL, 10) != GRAMMAR_VERSION)
-        ir_fail_at(arena, module, 1, sizeof word, "this tilegen reads version %d of the language, not '%.*s'",
-                   GRAMMAR_VERSION, min_int((int)strcspn(version, "\r\n"), 20), version);
+        ir_fail_at(arena, module, number, column + (int)strlen(word),
+                   "this tilegen reads version %d of the language, not '%.*s'", GRAMMAR_VERSION,
+                   min_int((int)strcspn(version, "\r\n"), 20), version);
 }
 
 static void heading(Parser *p)

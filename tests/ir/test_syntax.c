@@ -163,6 +163,9 @@ static void mistakes_are_named_and_placed(void **state)
     static const char *const cases[][2] = {
         {"", "1:1: the first line of a tile kernel must be: tilegen 1"},
         {"tilegen 2\n@", "1:9: this tilegen reads version 1 of the language, not '2'"},
+        {"\r\n# A licence\n  tilegen 2\n", "3:11: this tilegen reads version 1"},
+        {"\n\t\n# A licence\n tilegen 1\nkernel t\ngrid 1\n", "needs a launch line"},
+        {"# Only a comment", "1:1: the first line of a tile kernel must be"},
         {"tilegen 1.5\n", "1:9: expected a whole version number"},
         {"tilegen 1\nlet a = 1", "2:1: expected the kernel's name"},
         {"tilegen 1\nkernel t\ngrid 1\n", "needs a launch line"},

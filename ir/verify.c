@@ -191,11 +191,14 @@ static void verify_balance(const Verifier *v, PipeUse *use, Value value)
     }
     const Stages *before = &use->at_entry[use->depth];
     bool ends_role = use->depth == 1 && role_of(v, use->first[OP_ACQUIRE]);
-    if (!ends_role && (before->unread != use->stages.unread || before->read != use->stages.read))
-        refuse(v, value,
-               "a loop or branch must commit, wait for and release equally many stages of '%s': "
-               "unroll the loop that fills it ahead",
-               name_of(v, use->pipe));
+    int unread = use->stages.unread - before->unread, read = use->stages.read - before->read;
+    const char *cure = read > 0     ? "this one lacks a release"
+                       : read < 0   ? "this one has a release too many"
+                       : unread < 0 ? "this one lacks a commit"
+                                    : "this one only fills it, so unroll it or add the wait";
+    if (!ends_role && (unread || read))
+        refuse(v, value, "a loop or branch must commit, wait for and release equally many stages of '%s': %s",
+               name_of(v, use->pipe), cure);
     use->depth -= op == OP_END;
 }
 

@@ -48,7 +48,9 @@ static const struct {
     /* Pipes */
     {"has been committed", RING("") "wait(p) # here"},
     {"all 2 stages of 'p' are in use", RING("") FILL FILL "acquire(p) # here\ncommit(p)"},
-    {"equally many stages", RING("") "for i in 0..m {\n" FILL "} # here"},
+    {"so unroll it", RING("") "for i in 0..m {\n" FILL "} # here"},
+    {"lacks a release", RING("") "for i in 0..m {\n" FILL "let full = wait(p)\n} # here"},
+    {"lacks a commit", RING("") FILL "for i in 0..m {\nlet full = wait(p)\nrelease(p)\n} # here"},
     {"has been released",
      RING("") FILL "let s = wait(p)\nrelease(p)\nvar x = load(s.a, row_layout(128, 64, 8)) # here"},
     {"only to be filled", RING("") "var x = load(acquire(p).a, row_layout(128, 64, 8)) # here\ncommit(p)"},

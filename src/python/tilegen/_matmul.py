@@ -11,7 +11,7 @@ from ._config import Config
 from ._devices import Device, run
 from ._native import InputError
 from ._plan import OUT, C, NeedsDenseCopy, Options, Plan, plan
-from ._tensors import Framework, Operand, byte_span, describe, tensor_framework
+from ._tensors import Framework, Operand, byte_span, describe, epilogue_argument, tensor_framework
 
 Array = TypeVar("Array")
 
@@ -55,9 +55,7 @@ def matmul(
         device: where host arrays are multiplied: "auto", "sim", a Simulator or a GPU's number.
         args: the epilogue's arguments: numbers, or arrays that broadcast to the result.
     """
-    for name, value in args.items():
-        if value is None:
-            raise TypeError(f"{name} must be an array or a number, not None")
+    args = {name: epilogue_argument(name, value) for name, value in args.items()}
     if c is not None:
         tensor_framework("c", c)
     elif beta:

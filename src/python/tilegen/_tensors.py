@@ -89,6 +89,11 @@ class Framework:
     def check_writable(self, tensor: Any) -> None:
         """Readies a tensor of the caller's to take a result."""
 
+    def as_numbers(self, tensor: Any) -> Any:
+        """A mask's bytes are 0 and 1."""
+        is_mask = getattr(tensor, "dtype", None) == np.bool_ and hasattr(tensor, "view")
+        return tensor.view(np.int8) if is_mask else tensor
+
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         if not hasattr(like, "__array_namespace__"):
             raise InputError(f"cannot make a {type(like).__name__} for the result; pass one as out=")
@@ -185,6 +190,9 @@ class _Torch(Framework):
             raise InputError("an output is a negated view; call resolve_neg() on it")
         self._torch.autograd.graph.increment_version(tensor)
 
+    def as_numbers(self, tensor: Any) -> Any:
+        return tensor.view(self._torch.int8) if tensor.dtype is self._torch.bool else tensor
+
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         return like.new_empty(shape, dtype=getattr(self._torch, _ARRAY_TYPE_NAMES[dtype]))
 
@@ -214,6 +222,16 @@ def tensor_framework(name: str, tensor: Any) -> Framework:
     if framework is None:
         raise TypeError(f"{name} must be an array, not {tensor!r}")
     return framework
+
+
+def epilogue_argument(name: str, value: Any) -> Any:
+    try:
+        framework = framework_of(value.__class__)
+    except TypeError:
+        raise TypeError(
+            f"{name} is not an option, so it must be an array or a number for the epilogue, not {value!r:.40}"
+        ) from None
+    return framework.as_numbers(value) if framework else value
 
 
 def describe(values: Sequence[Any], lead: Framework) -> list[Operand]:

@@ -113,6 +113,18 @@ def test_out_may_be_an_input(device):
     assert_same(tilegen.matmul(a, b, out=a, device=device), wanted)
 
 
+def test_a_mask_may_be_boolean(device):
+    a, b = integers(5, 8), integers(8, 6)
+    keep = (integers(6, 10, seed=1) > 0).T[::2]
+    got = tilegen.matmul(a, b, epilogue="keep ? acc : 0", keep=keep, device=device)
+    assert_same(got, np.where(keep, a @ b, 0))
+
+
+def test_a_mistyped_keyword_is_named():
+    with pytest.raises(TypeError, match="outdtype is not an option"):
+        tilegen.matmul(integers(5, 8), integers(8, 6), outdtype="f32")
+
+
 def test_epilogue(device):
     a, b, bias, rows = integers(2, 9, 16), integers(16, 12), integers(12, dtype="f4"), integers(9, 1)
     got = tilegen.matmul(
@@ -193,7 +205,7 @@ def test_threads(device):
         ({"c": integers(6)}, "epilogue"),
         ({"beta": 2}, "no c"),
         ({"out_dtype": "tf32"}, "use f32"),
-        ({"epilogue": "acc * x", "x": np.ones(6, bool)}, "int8"),
+        ({"c": np.ones((5, 6), bool)}, "int8"),
         ({"out": integers(6, 5)}, r"\(6, 5\)"),
         ({"out": np.broadcast_to(integers(6), (5, 6))}, "writable"),
         ({"epilogue": "acc + x", "x": integers(5)}, "broadcast"),

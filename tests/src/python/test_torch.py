@@ -64,6 +64,11 @@ def test_opcheck(make):
     torch.library.opcheck(torch.ops.tilegen.fused_matmul.default, fused)
 
 
+def test_a_mask_may_be_boolean(make):
+    a, b, keep = make(5, 8), make(8, 6), make(6, 5).t() > 0
+    assert_close(tt.fused_matmul(a, b, "keep ? acc : 0", keep=keep), a @ b * keep)
+
+
 def test_fused_matmul_compiles_whole(make):
     def swiglu(x, weight):
         return tt.fused_matmul(x, weight.t(), "silu(acc0) * acc1 * s", gated=True, s=2)

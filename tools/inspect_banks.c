@@ -8,6 +8,7 @@
 
 /* A size keeps its remainder by this, and with it the alignment of the rows. */
 enum { ALIGNMENT_PERIOD = 32 };
+enum { MOST_STEPS = 50000000 }; /* in a block: ample for such sizes, and soon reached by an endless loop */
 #define SAMPLE_EXTENT "256"
 
 typedef struct Trial {
@@ -145,9 +146,11 @@ static void run_trial(Cli *cli, void *context)
 {
     Trial *trial = context;
     Runner *runner = ARENA_NEW(cli->arena, Runner, 1);
-    *runner =
-        (Runner){.device = DEVICE_SIMULATOR,
-                 .settings = {.size = sizeof runner->settings, .conflicts = note_conflicts, .user = trial}};
+    *runner = (Runner){.device = DEVICE_SIMULATOR,
+                       .settings = {.size = sizeof runner->settings,
+                                    .max_steps = MOST_STEPS,
+                                    .conflicts = note_conflicts,
+                                    .user = trial}};
     runner_open(cli, runner, &trial->options.config);
     (trial->options.file ? run_tile_kernel : run_product)(cli, trial, runner);
     tg_sim_stats stats = {.size = sizeof stats};

@@ -95,6 +95,11 @@ class Report(InspectTest):
             self.assertLess(report["sass_loop"]["instructions"], 100)
         self.assertEqual(self.report(*WGMMA, "--html", "k.html")["sass_loop"], report["sass_loop"])
 
+    def test_an_endless_loop_does_not_hang_it(self):
+        head = "tilegen 1\nkernel k\nscalar n: i32\nlaunch warps 1\ngrid 1\n"
+        (self.folder / "k.tile").write_text(head + "for i in 0..9 step n { sync() }\n")
+        self.assertIn("sync()", self.report("k.tile", "--arg", "n=0")["bank_conflicts"]["unknown"])
+
     def test_it_says_what_an_odd_pitch_rules_out(self):
         flags = ["--arch", "sm_90a", "--no-run", "--trans-b"]
         self.assertIn("not a multiple of 16 bytes", self.text(*flags, "-k", 4099))

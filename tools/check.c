@@ -242,10 +242,12 @@ static bool is_within(tg_type type, double got, Estimate want)
 static const char *describe_wrong(Arena *arena, const tg_problem *problem, const Sample *sample, double got)
 {
     const char *batch = problem->batch > 1 ? arena_format(arena, "%" PRId64 ", ", sample->batch) : "";
+    bool overflows = problem->epilogue && problem->dtype != TG_F64 && !isfinite(got);
     return arena_format(
-        arena, "D[%s%" PRId64 ", %" PRId64 "] is %.9g, and should be %.9g +- %.2g before rounding to %s",
+        arena, "D[%s%" PRId64 ", %" PRId64 "] is %.9g, and should be %.9g +- %.2g before rounding to %s%s",
         batch, sample->row, sample->column, got, sample->result.value, sample->result.bound,
-        type_name(problem->out_dtype));
+        type_name(problem->out_dtype),
+        overflows ? "; a part of the epilogue may overflow f32, which the reference, in f64, does not" : "");
 }
 
 static void compare(Arena *arena, const Checker *checker, Verdict *verdict)

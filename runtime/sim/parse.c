@@ -136,7 +136,10 @@ static void give_register(Parser *parser, Symbol *symbol)
 {
     Program *program = parser->program;
     if (program->register_count == MAX_REGISTERS)
-        tokens_fail(&parser->tokens, "the kernel uses more than %d registers and constants", MAX_REGISTERS);
+        tokens_fail(&parser->tokens,
+                    "the simulator takes at most %d registers and constants in a kernel: use a smaller tile "
+                    "or a shorter expression",
+                    MAX_REGISTERS);
     program->register_names = arena_grow(parser->arena, program->register_names, program->register_count,
                                          &parser->register_capacity, sizeof(char *));
     program->register_names[program->register_count] = symbol->name;

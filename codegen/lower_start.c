@@ -54,7 +54,7 @@ void finish_setup(Lowering *l, bool has_mbarriers)
         emit(l, INS_ADMIT_NEXT_GRID);
 }
 
-static void meet(Lowering *l)
+void meet(Lowering *l)
 {
     emit(l, l->reaches_peers ? INS_CLUSTER_WAIT : INS_BLOCK_MEET);
 }

@@ -125,11 +125,16 @@ static Value take_barriers(Lowering *l, int count)
     return ir_int(l->b, l->barrier_count - count);
 }
 
-/* A barrier waits for every thread that has not exited. */
+/* A barrier waits for every thread that has not exited. No whole warp leaves one that is still under way. */
 static void dismiss_all_but_leader(Lowering *l)
 {
     Builder *b = l->b;
-    emit(l, INS_EXIT, ir_with_int(b, OP_NE, l->team.warp, 0));
+    if (l->team.threads > WARP_SIZE) {
+        IR(b, OP_IF, ir_with_int(b, OP_NE, l->team.warp, 0));
+        meet(l);
+        emit(l, INS_EXIT, 0);
+        IR0(b, OP_END);
+    }
     emit(l, INS_EXIT, IR(b, OP_NOT, ir_name(b, emit_value(l, INS_ELECT, TG_BOOL), "leader")));
     l->team.others_exited = true;
 }

@@ -151,6 +151,8 @@ Value scalar_of(Lowering *l, Value node);
 
 void finish_setup(Lowering *l, bool has_mbarriers);
 
+void meet(Lowering *l);
+
 /* The first is called as a role begins, and the second before each op. */
 void plan_meeting(Lowering *l, Value role);
 void meet_if_due(Lowering *l, Value node);

@@ -40,9 +40,11 @@ static void add_parts(Recipe *r, const Value sums[2], const Work *work, Value la
 {
     Builder *b = r->b;
     int group = FINISH_LOAD_BYTES / type_bytes(ir_type(b, sums[0]).element) >> r->product->gated;
-    int parts = r->config->split_k, rounds = (int)ceil_div(parts, group);
-    group = (int)ceil_div(parts, rounds);
-    int looped = rounds > 1 ? parts / group * group : 0;
+    int parts = r->config->split_k, looped = 0;
+    if (parts > group) {
+        group /= 2; /* the parts left over are unrolled too */
+        looped = parts / group * group;
+    }
     if (looped) {
         const Value range[] = {ir_int(b, 0), ir_int(b, looped), ir_int(b, group)};
         add_group(r, sums, work, layout, ir_name(b, ir_op(b, OP_FOR, 3, range), "part"), group);

@@ -147,7 +147,7 @@ typedef struct tg_config {
     int tile_group;             /* tile rows that are walked together, for reuse in L2 */
     tg_toggle swap;             /* give B the tensor core's first operand, which suits a small m */
     tg_toggle ping_pong;        /* warpgroups take whole tiles in turn */
-    tg_toggle dependent_launch; /* set up while the stream's previous kernel finishes */
+    tg_toggle dependent_launch; /* set up while the previous kernel finishes; auto: within one product */
     int line_info;              /* let profilers and sanitizers point at tile IR lines */
     tg_toggle stream_k;         /* share the last, partial wave of tiles along k */
 } tg_config;

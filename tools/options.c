@@ -109,7 +109,7 @@ static const struct argp_option config_flags[] = {
     {"stream-k", KEY_STREAM_K, "on|off", OPTION_ARG_OPTIONAL, "Share the last, partial wave of tiles along K",
      4},
     {"dependent-launch", KEY_DEPENDENT_LAUNCH, "on|off", OPTION_ARG_OPTIONAL,
-     "Set up while the stream's previous kernel finishes", 4},
+     "Set up while the stream's previous kernel finishes. Default: only between a product's own kernels", 4},
     {"tuning", KEY_TUNING, "FILE", 0, "Configs that `tilegen tune' saved", 4},
     {"define", 'D', "NAME=VALUE", 0, "A compile-time parameter of the .tile file", 4},
     {0},

@@ -113,7 +113,7 @@ int schedule_held_slices(const Request *request, const Schedule *s, int64_t m)
     return max_int(min_int(spare / slice_registers(product, s), most), 0);
 }
 
-/* Overlap with the user's kernels is theirs to ask for, but this concerns nobody else. It has been timed only
+/* Overlap with the user's kernels is theirs to ask for, but both of these are ours. It has been timed only
  * on Hopper. A finish of many blocks loses by it: they crowd onto the SMs that fall idle first. */
 bool schedule_overlaps_finish(const Request *request, const Schedule *s, int64_t m)
 {

@@ -57,9 +57,9 @@ static const double SUM_STORE_RATE = 207;
 static const double CLUSTER_SUM_START = 741;
 static const double CLUSTER_SUM_PART = 185;
 static const double CLUSTER_SUM_RATE = 6.95;
-static const double EXPRESSION_ELEMENT = 0.0461;
+static const double EXPRESSION_ELEMENT = 0.0138;
 static const double EXPRESSION_REGISTER = 2.6;
-static const double INPUT_ELEMENT = 0.151;
+static const double INPUT_ELEMENT = 0.453;
 static const double EARLY_INPUT_ELEMENT = 0.0248;
 
 static double flop_rate(const Model *model)

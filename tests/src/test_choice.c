@@ -135,9 +135,33 @@ static void tuning_tries_many_tiles(void **state)
     }
 }
 
+static void check_early_input(Arena *arena, void *context)
+{
+    Case *c = context;
+    const Strategy *strategy = choose(arena, c).strategies;
+    assert_contains(strategy_build(arena, &c->request, strategy, strategy->main_step)->source,
+                    "input arrives while the tile is multiplied");
+}
+
+/* Few steps cannot hide its loads, so this matters more than a last stage. */
+static void a_short_k_leaves_room_for_c_to_arrive_early(void **state)
+{
+    (void)state;
+    for (int64_t k = 512; k <= 1024; k += 256) {
+        Arena arena = {0};
+        Case c = layer(0);
+        c.problem.k = k;
+        c.problem.beta = 1;
+        c.min_m = c.problem.m;
+        assert_ok(arena_run(&arena, check_early_input, &c));
+        arena_free(&arena);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_layer_needs_few_kernels_and_little_workspace),
+                                       cmocka_unit_test(a_short_k_leaves_room_for_c_to_arrive_early),
                                        cmocka_unit_test(tuning_tries_many_tiles),
                                        cmocka_unit_test(tuning_cannot_change_batch_invariant_bits)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -94,6 +94,9 @@ static void new_kernels(void **state)
     problem.args = args;
     problem.arg_count = COUNT_OF(args);
     report("bias, GELU and residual");
+    problem.epilogue = "gelu(acc + bias)";
+    problem.arg_count = 1;
+    report("bias and GELU");
 }
 
 int main(void)

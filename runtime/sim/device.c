@@ -70,9 +70,9 @@ tg_status sim_create(tg_sim **sim, const tg_sim_settings *settings)
     return TG_OK;
 }
 
-bool sim_has_fixed_card(const tg_sim *sim)
+int sim_fixed_sm(const tg_sim *sim)
 {
-    return sim->card != NULL;
+    return sim->card ? sim->card->sm : 0;
 }
 
 tg_sim_stats sim_stats(const tg_sim *sim)

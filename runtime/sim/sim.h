@@ -27,7 +27,7 @@ void sim_expect_work(double multiply_adds);
 
 /* Settings are of the current size. */
 tg_status sim_create(tg_sim **sim, const tg_sim_settings *settings);
-bool sim_has_fixed_card(const tg_sim *sim); /* otherwise the card follows each kernel */
+int sim_fixed_sm(const tg_sim *sim); /* 0 if the card follows each kernel */
 tg_sim_stats sim_stats(const tg_sim *sim);
 void sim_destroy(tg_sim *sim);
 

@@ -432,11 +432,9 @@ static tg_status get_gpu_image(Executable *executable, const Device *device, Cos
 
 static tg_status get_simulator_image(Executable *executable, const Device *device, Costs *costs, Bytes *image)
 {
-    if (sim_has_fixed_card(device->sim)) {
-        DeviceFacts facts;
-        RETURN_IF_FAILED(device_facts(device, &facts));
+    DeviceFacts facts = {.name = "simulated card", .sm = sim_fixed_sm(device->sim)};
+    if (facts.sm)
         RETURN_IF_FAILED(machine_check_runs(executable->target, &facts));
-    }
     return get_ptx(executable, 0, costs, image);
 }
 

@@ -200,6 +200,25 @@ static void a_layer_needs_at_most_12_kernels(void **state)
     tg_sim_destroy(config.sim);
 }
 
+/* A plan's kernels are loaded on other threads, which have no context. */
+static void a_simulator_with_a_fixed_card_takes_what_that_card_runs(void **state)
+{
+    (void)state;
+    tg_config config = workspace_config();
+    assert_ok(
+        tg_sim_create(&config.sim, &(tg_sim_settings){.size = sizeof(tg_sim_settings), .card = "sm_80"}));
+    Sample sample = sample_create(workspace_problem(), NULL);
+    tg_plan *plan;
+    assert_ok(tg_plan_create(&plan, &sample.problem, &config));
+    assert_ok(tg_plan_launch(plan, &sample.problem, NULL, 0, NULL));
+    assert_true(sample_is_right(&sample, NULL));
+    tg_plan_destroy(plan);
+    config.arch = "sm_90a";
+    assert_fails(tg_plan_create(&plan, &sample.problem, &config), TG_ERROR_INPUT, "simulate another card");
+    tg_sim_destroy(config.sim);
+    sample_destroy(&sample);
+}
+
 static void a_plan_runs_with_any_workspace(void **state)
 {
     (void)state;
@@ -311,6 +330,7 @@ int main(void)
         cmocka_unit_test(a_range_serves_each_of_its_sizes),
         cmocka_unit_test(a_layer_needs_at_most_12_kernels),
         cmocka_unit_test(a_plan_runs_with_any_workspace),
+        cmocka_unit_test(a_simulator_with_a_fixed_card_takes_what_that_card_runs),
         cmocka_unit_test(gemm_ex_is_column_major),
         cmocka_unit_test(gemm_ex_computes_as_asked_or_refuses),
         cmocka_unit_test(null_handles_are_errors),

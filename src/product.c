@@ -20,6 +20,20 @@ static int matrix_alignment(const tg_problem *p, bool any_m, Matrix matrix)
         PRODUCT_MOST_ALIGNMENT);
 }
 
+int product_copy_bytes(const Product *product, Matrix matrix)
+{
+    const struct {
+        bool is_one;
+        int64_t multiple;
+    } m = {product->m_is_one, product->m_multiple}, n = {product->n == 1, product->n},
+      k = {product->k == 1, product->k},
+      sides[][2] = {[MATRIX_A] = {m, k}, [MATRIX_B] = {k, n}, [MATRIX_C] = {m, n}};
+    int turned = product->transposed[matrix], align = product->align[matrix];
+    int size = type_bytes(matrix == MATRIX_C ? product->c_dtype : product->stored_dtype);
+    return sides[matrix][turned].is_one ? power_of_two_factor(sides[matrix][!turned].multiple * size, align)
+                                        : align;
+}
+
 int64_t product_arg_stride(const tg_arg *arg, int from_last)
 {
     int axis = arg->rank - 1 - from_last;
@@ -70,6 +84,7 @@ void product_describe(const tg_problem *problem, bool any_m, Product *product)
     product->repeated[MATRIX_A] = problem->batch > 1 && problem->stride_a == 0;
     product->repeated[MATRIX_B] = problem->batch > 1 && problem->stride_b == 0;
     product->m_multiple = any_m ? 1 : power_of_two_factor(problem->m, MOST_M_MULTIPLE);
+    product->m_is_one = !any_m && problem->m == 1;
     product->gated = problem->gated;
     product->fast_accum = problem->fast_accum;
     product->batch_invariant = problem->batch_invariant;

@@ -24,8 +24,9 @@ typedef struct Product {
     int align[MATRIX_COUNT]; /* bytes, up to 16, that divide the address, the pitch and the stride */
     int repeated[2];         /* A or B is the same matrix for the whole batch */
     int m_multiple;          /* a power of two up to 256 */
-    int scaled, adds_c;      /* alpha is not 1; beta is not 0 */
-    int empty_sum;           /* k or alpha is 0 */
+    int m_is_one;
+    int scaled, adds_c; /* alpha is not 1; beta is not 0 */
+    int empty_sum;      /* k or alpha is 0 */
     int gated, fast_accum, batch_invariant;
     tg_narrowing narrowing;
     int chunk, trunc_bits, acc_bits, dl16;
@@ -38,6 +39,11 @@ static inline bool product_is_k_major(const Product *product, Matrix matrix)
 {
     return product->transposed[matrix] == (matrix == MATRIX_B);
 }
+
+/* The bytes of A, B or C that threads may copy at a time. A lone row has no pitch to limit its alignment, but
+ * a last copy that reaches past its end is a fault to compute-sanitizer, even though cp.async does not read
+ * that far. */
+int product_copy_bytes(const Product *product, Matrix matrix);
 
 /* Here and in strategy.h a problem is a checked and complete one: no default is left in its types, pitches,
  * strides (its arguments' too), chunk or acc_bits, and its arguments broadcast to D. Nothing here allocates.

@@ -201,6 +201,8 @@ static void list_matrix(Lister *list, Matrix matrix, Step step)
     Tensor tensor = repacked ? repacked_matrix(list, matrix) : users_matrix(list, matrix);
     tensor.facts.streamed = matrix <= MATRIX_B && list->strategy->streams[matrix];
     Recipe *r = list->recipe;
+    if (r && (matrix == MATRIX_C || (matrix <= MATRIX_B && r->config->recipe != TG_RECIPE_WGMMA)))
+        tensor.facts.align = product_copy_bytes(list->product, matrix);
     if (r && matrix <= MATRIX_B && tensor.type == TG_TF32)
         tensor.type = r->schedule->operands[matrix].type;
     if (r && !(matrix <= MATRIX_B ? r->config->recipe == TG_RECIPE_WGMMA
@@ -288,6 +290,7 @@ static void list_output(Lister *list, Recipe *r, Step step)
 static void list_repack(Lister *list, Recipe *r, Matrix matrix)
 {
     Tensor from = users_matrix(list, matrix), to = repacked_matrix(list, matrix);
+    from.facts.align = product_copy_bytes(list->product, matrix);
     to.columns = list_size(list, "pitch", list->map.repacked_pitch, 16 / type_bytes(to.type));
     if (from.type == TG_TF32) /* TMA rounds it later, as it does an operand that is read in place */
         from.type = to.type = TG_F32;

@@ -387,7 +387,7 @@ static void resolve_copies(const Resolver *r)
         const SharedTile *tile = &s->operands[matrix];
         int size = type_bytes(product->dtype);
         int bytes = s->copy_bytes[matrix] =
-            tile->transposed == product->transposed[matrix] ? product->align[matrix] : size;
+            tile->transposed == product->transposed[matrix] ? product_copy_bytes(product, matrix) : size;
         s->copies_in_background[matrix] = bytes >= 4 && r->target->sm >= 80 && tile->type != TG_TF32 &&
                                           product->stored_dtype == product->dtype;
         int columns = tile->columns >> (matrix == MATRIX_B && product->gated);

@@ -319,6 +319,26 @@ static void stream_k_takes_every_length_of_tail(void **state)
 
 /* Blocks take several tiles each, so a tile's input is copied to buffers that the last one's output has left.
  */
+static void no_copy_reaches_past_a_lone_row(void **state)
+{
+    (void)state;
+    static const struct {
+        int64_t m, n, k;
+        int trans_a, trans_b;
+        const char *declaration;
+    } cases[] = {{1, 32, 33, 0, 0, "A: f16[m, k], align 2"}, {1, 32, 36, 0, 0, "A: f16[m, k], align 8"},
+                 {6, 32, 1, 1, 0, "A: f16[k, m], align 4"},  {32, 1, 34, 0, 1, "B: f16[n, k], align 4"},
+                 {32, 9, 1, 0, 0, "B: f16[k, n], align 2"},  {1, 32, 32, 0, 0, "A: f16[m, k], unchecked"}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        Trial trial = trial_new(TG_F16, cases[i].m, cases[i].n, cases[i].k);
+        trial.problem.trans_a = cases[i].trans_a;
+        trial.problem.trans_b = cases[i].trans_b;
+        trial_set_tile(&trial, TG_RECIPE_MMA, 16, 16, 32, 1, 1);
+        trial.ir_has = cases[i].declaration;
+        assert_ok(trial_run(&trial));
+    }
+}
+
 /* In one group, in a loop, and in a loop with some left over. */
 static void any_number_of_parts_is_added_up(void **state)
 {
@@ -568,6 +588,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(int8_sums_are_exact_until_they_wrap),
         cmocka_unit_test(a_row_does_not_depend_on_the_rest_of_its_batch),
         cmocka_unit_test(split_sums_repeat_under_any_schedule),
+        cmocka_unit_test(no_copy_reaches_past_a_lone_row),
         cmocka_unit_test(any_number_of_parts_is_added_up),
         cmocka_unit_test(spare_memory_holds_more_slices_on_their_way_out),
         cmocka_unit_test(stream_k_takes_every_length_of_tail),

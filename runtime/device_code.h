@@ -24,6 +24,8 @@ void device_code_release(DeviceCode *code);
  * context it makes no driver call and takes no lock. */
 tg_status device_code_prepare(DeviceCode *code, const Device *device, int *resident);
 
+enum { OVERLAP_VERSION = 12030 }; /* of the first driver whose graphs can hold a dependent launch */
+
 /* `dependent` lets the kernel start early, and is only for one that waits for its predecessor itself. */
 tg_status device_code_launch(const DeviceCode *code, unsigned blocks, void **parameters, bool dependent,
                              tg_stream stream);

@@ -72,7 +72,6 @@ enum {
 
 enum { FUNCTION_DYNAMIC_SHARED_BYTES = 8, FUNCTION_LARGE_CLUSTERS = 14 };
 enum { LAUNCH_CLUSTER = 4, LAUNCH_DEPENDENT = 6 };
-enum { OVERLAP_VERSION = 12030 }; /* of the first driver whose graphs can hold a dependent launch */
 enum { TMA_U8 = 0, TMA_I32 = 3, TMA_I64 = 5, TMA_F16 = 6, TMA_F32 = 7, TMA_F64 = 8, TMA_BF16 = 9 };
 enum { TMA_TF32 = 11 }; /* f32 that is rounded as it is copied */
 enum { TMA_SWIZZLE_NONE = 0, TMA_SWIZZLE_32 = 1, TMA_SWIZZLE_64 = 2, TMA_SWIZZLE_128 = 3 };

@@ -48,7 +48,8 @@ static const struct {
     /* Pipes */
     {"has been committed", RING("") "wait(p) # here"},
     {"all 2 stages of 'p' are in use", RING("") FILL FILL "acquire(p) # here\ncommit(p)"},
-    {"so unroll it", RING("") "for i in 0..m {\n" FILL "} # here"},
+    {"equally many stages of 'p': this one only fills it, so unroll it",
+     RING("") "for i in 0..m {\n" FILL "} # here"},
     {"lacks a release", RING("") "for i in 0..m {\n" FILL "let full = wait(p)\n} # here"},
     {"lacks a commit", RING("") FILL "for i in 0..m {\nlet full = wait(p)\nrelease(p)\n} # here"},
     {"has been released",

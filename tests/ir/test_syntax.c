@@ -75,6 +75,13 @@ static void a_version_1_file_keeps_its_meaning(void **state)
     free(source);
 }
 
+static void a_kernel_may_be_followed(void **state)
+{
+    (void)state;
+    assert_ok(reprint("tilegen 1\nkernel t\nlaunch warps 1, followed, dependent\ngrid 1\n"));
+    assert_contains(printed, "launch warps 1, dependent, followed\n");
+}
+
 static void expressions_fold_and_take_their_types(void **state)
 {
     (void)state;
@@ -428,11 +435,9 @@ int main(int argc, char **argv)
 
     golden_folder = argc > 1 ? argv[1] : "tests/ir/golden";
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_version_1_file_keeps_its_meaning),
-        cmocka_unit_test(expressions_fold_and_take_their_types),
-        cmocka_unit_test(defines_replace_defaults),
-        cmocka_unit_test(mistakes_are_named_and_placed),
-        cmocka_unit_test(sizes_have_limits),
+        cmocka_unit_test(a_version_1_file_keeps_its_meaning),    cmocka_unit_test(a_kernel_may_be_followed),
+        cmocka_unit_test(expressions_fold_and_take_their_types), cmocka_unit_test(defines_replace_defaults),
+        cmocka_unit_test(mistakes_are_named_and_placed),         cmocka_unit_test(sizes_have_limits),
         cmocka_unit_test(random_programs_survive_printing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

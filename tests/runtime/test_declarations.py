@@ -139,7 +139,7 @@ def conditions():
         assert theirs, f"the headers have no {name}"
         yield from same_parameters(name, ours, theirs[1])
     for ours in re.findall(r"(\w+) = \d", (ROOT / "runtime/driver.h").read_text()):
-        assert ours in CONSTANTS or ours.endswith("_VERSION"), f"{ours} is not held against cuda.h"
+        assert ours in CONSTANTS, f"{ours} is not held against cuda.h"
     for ours, theirs in CONSTANTS.items():
         yield f"(int){ours} == (int){theirs}", ours
     for (ours, theirs), fields in STRUCTS.items():

@@ -136,7 +136,6 @@ static void dismiss_all_but_leader(Lowering *l)
         IR0(b, OP_END);
     }
     emit(l, INS_EXIT, IR(b, OP_NOT, ir_name(b, emit_value(l, INS_ELECT, TG_BOOL), "leader")));
-    l->team.others_exited = true;
 }
 
 Value begin_role(Lowering *l, Value node)
@@ -168,7 +167,7 @@ Value begin_role(Lowering *l, Value node)
         IR0(b, OP_END);
     }
     plan_meeting(l, node);
-    if (facts.solo && l->team.meets_before)
+    if (facts.solo && l->team.has_met)
         dismiss_all_but_leader(l);
     else if (facts.solo)
         begin_leader(l);
@@ -181,7 +180,7 @@ Value begin_role(Lowering *l, Value node)
 void end_team(Lowering *l)
 {
     drain_pipes(l);
-    if (l->team.solo && !l->team.others_exited) {
+    if (l->team.solo && !l->team.has_met) {
         l->team.solo = false;
         end_leader(l);
     }

@@ -72,9 +72,9 @@ typedef struct Team {
     Value turn, next_turn;
     int depth; /* of thread-level blocks where a role's body stands */
     bool solo; /* it only issues copies, so one thread stands for it */
-    bool others_exited, stores_by_tma;
+    bool stores_by_tma;
     Value meets_before; /* the tile-level loop before which it joins the block's first meeting, or 0 */
-    Value has_met;      /* a variable */
+    Value has_met;      /* a variable; 0 in a team that meets as it begins */
 } Team;
 
 typedef struct Division {

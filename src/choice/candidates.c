@@ -7,7 +7,7 @@ typedef struct Dimension {
     int values[24];
 } Dimension;
 
-enum { DEEP_BYTES = 512, MOST_DEEP_ROWS = 128 }; /* of a stage, for small tiles with a long K */
+enum { MOST_DEEP_ROWS = 128 }; /* of A and B together, in a tile that is tried with the deepest stage */
 
 #define FIELD(name) offsetof(tg_config, name)
 
@@ -37,7 +37,7 @@ static bool is_pointless(const Search *search)
     if (!search->tries_oversized && ((!given->tile_m && is_oversized(c->tile_m, search->max_m)) ||
                                      (!given->tile_n && is_oversized(c->tile_n, product->n))))
         return true;
-    if (!given->tile_k && c->tile_k * type_bytes(product->dtype) == DEEP_BYTES &&
+    if (!given->tile_k && c->tile_k * type_bytes(product->dtype) == MOST_DEPTH_BYTES &&
         c->tile_m + c->tile_n > MOST_DEEP_ROWS)
         return true;
     if (!given->split_k && c->split_k > 1 &&
@@ -119,7 +119,7 @@ static void try_wgmma(Search *search)
 {
     tg_toggle given = search->request->config.swap;
     const Product *product = &search->request->product;
-    int deep = DEEP_BYTES / type_bytes(product->dtype);
+    int deep = MOST_DEPTH_BYTES / type_bytes(product->dtype);
     Dimension depths = tile_depths(product, 32);
     depths.values[1] = product->k >= 4 * (int64_t)deep ? deep : 0;
     for (tg_toggle swap = TG_OFF; swap >= TG_ON; swap--) {

@@ -5,6 +5,8 @@
 
 #include "recipes/schedule.h"
 
+enum { MOST_DEPTH_BYTES = 512 }; /* of a wgmma stage, along K */
+
 typedef void (*CandidateVisitor)(void *context, const Schedule *schedule);
 
 /* Visits the grid's schedules that agree with the request's config, in a fixed order. If there is none, fails

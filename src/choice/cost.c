@@ -231,7 +231,8 @@ static double memory_cycles(const Model *model, double dram)
 /* ---- Power ---- */
 
 /* A card at its power limit lowers its clock, so traffic costs time even where it is hidden. */
-static double power_cycles(const Model *model, const StepCost *step, EndCost end, double dram)
+static double power_cycles(const Model *model, const StepCost *step, EndCost end, double last_stores,
+                           double dram)
 {
     const tg_config *c = model->c;
     double used = model->m * (double)model->product->n /
@@ -246,7 +247,7 @@ static double power_cycles(const Model *model, const StepCost *step, EndCost end
     /* The clock does not make up for all the time that the tensor cores stand idle. */
     double tiles = model->blocks / model->request->card.sm_count;
     double epilogues = model->s->ping_pong ? 0 : (end.finish + end.exit) * fmax(tiles - 1, 0);
-    double idle = POWER_EPILOGUE * epilogues + POWER_LAST_STORES * last_stores_cycles(model);
+    double idle = POWER_EPILOGUE * epilogues + POWER_LAST_STORES * last_stores;
     return energy * model->steps * tiles + idle + POWER_DRAM * dram;
 }
 
@@ -307,10 +308,11 @@ Estimate estimate_cost(const Request *request, const Schedule *schedule, int64_t
     double sm = sm_cycles(&model, &step, end, &estimate.limit);
     double memory = memory_cycles(&model, dram) + DRAM_HEAD * step.feed +
                     DRAM_TAIL * (end.finish + end.exit + step.compute);
-    double power = power_cycles(&model, &step, end, dram);
+    double last_stores = last_stores_cycles(&model);
+    double power = power_cycles(&model, &step, end, last_stores, dram);
     if (fmax(memory, power) > sm)
         estimate.limit = memory > power ? "DRAM bandwidth" : "power";
-    double cycles = fmax(overlapped(sm, memory, DRAM_CLASH), power) + last_stores_cycles(&model);
+    double cycles = fmax(overlapped(sm, memory, DRAM_CLASH), power) + last_stores;
     cycles *= compile_time_handicap(&model);
     if (model_spills(&model)) {
         cycles *= 10;

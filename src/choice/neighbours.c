@@ -1,13 +1,7 @@
 /* The fine steps between candidates: clusters, depths, stages, widths, splits and the order of tiles. */
 #include "choice/candidates.h"
 
-enum {
-    LINE_BYTES = 128,
-    MOST_DEPTH_BYTES = 512,
-    MOST_UNROLLED_DEPTH = 128,
-    MOST_TILE_GROUP = 32,
-    WIDTH_STEP = 8
-};
+enum { LINE_BYTES = 128, MOST_UNROLLED_DEPTH = 128, MOST_TILE_GROUP = 32, WIDTH_STEP = 8 };
 
 typedef struct Neighbourhood {
     const Request *request;

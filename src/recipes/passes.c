@@ -44,8 +44,6 @@ static void add_parts(Recipe *r, const Value sums[2], const Work *work, Value la
     if (parts > group) {
         group /= 2; /* the parts left over are unrolled too */
         looped = parts / group * group;
-    }
-    if (looped) {
         const Value range[] = {ir_int(b, 0), ir_int(b, looped), ir_int(b, group)};
         add_group(r, sums, work, layout, ir_name(b, ir_op(b, OP_FOR, 3, range), "part"), group);
         IR0(b, OP_END);

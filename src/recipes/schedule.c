@@ -97,6 +97,11 @@ static int slice_registers(const Product *product, const Schedule *s)
     return (int)ceil_div(bytes / 4, (int64_t)s->config.warps_m * WARP_SIZE);
 }
 
+static bool has_sm_to_itself(const Request *request, const Schedule *s)
+{
+    return 2 * s->shared_bytes > request->card.shared_bytes;
+}
+
 /* Another team, or another block on the SM, hides an epilogue already. And the slices can leave only while a
  * product is in flight. */
 int schedule_held_slices(const Request *request, const Schedule *s, int64_t m)
@@ -104,8 +109,7 @@ int schedule_held_slices(const Request *request, const Schedule *s, int64_t m)
     const Product *product = &request->product;
     const tg_config *c = &s->config;
     if (s->exit != EXIT_TMA || s->ping_pong || s->reduction || s->early_input || !s->overlaps_steps ||
-        2 * s->shared_bytes <= request->card.shared_bytes ||
-        count_tiles(product, s, m) <= request->card.sm_count)
+        !has_sm_to_itself(request, s) || count_tiles(product, s, m) <= request->card.sm_count)
         return 0;
     int spare = s->most_registers - s->accumulator_registers - LOOP_REGISTERS -
                 (request->epilogue || product->adds_c ? EPILOGUE_REGISTERS : 0);
@@ -552,7 +556,7 @@ static void widen_staging(const Resolver *r)
 {
     Schedule *s = r->schedule;
     int64_t limit = r->request->card.shared_bytes;
-    if (s->exit != EXIT_TMA || s->early_input || 2 * s->shared_bytes <= limit)
+    if (s->exit != EXIT_TMA || s->early_input || !has_sm_to_itself(r->request, s))
         return;
     int64_t bytes = (1 + s->ping_pong) * bytes_of(&s->staging);
     int slices = schedule_slices(s), most = s->staging_buffers + (int)((limit - s->shared_bytes) / bytes);

@@ -61,11 +61,12 @@ def logits(run):
 
 def compiled(run):
     original, swapped, prompt = make_models(run)
+    wanted = all_logits(original, prompt)
     # Compiling changes how the other layers round, so the original is the control.
     for name, model in {"swapped": swapped, "original": original}.items():
         got = all_logits(torch.compile(model, fullgraph=True, backend=run.options.backend), prompt)
         how = f"of the {name} model under torch.compile(fullgraph=True) with {run.options.backend}"
-        report_error(how, check(got, all_logits(original, prompt), TOLERANCE))
+        report_error(how, check(got, wanted, TOLERANCE))
 
 
 def prefill(model, prompt):

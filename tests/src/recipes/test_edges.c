@@ -317,8 +317,6 @@ static void stream_k_takes_every_length_of_tail(void **state)
         }
 }
 
-/* Blocks take several tiles each, so a tile's input is copied to buffers that the last one's output has left.
- */
 static void no_copy_reaches_past_a_lone_row(void **state)
 {
     (void)state;
@@ -373,6 +371,8 @@ static void spare_memory_holds_more_slices_on_their_way_out(void **state)
     }
 }
 
+/* Blocks take several tiles each, so a tile's input is copied to buffers that the last one's output has left.
+ */
 static void an_input_like_d_arrives_during_the_product(void **state)
 {
     (void)state;

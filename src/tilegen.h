@@ -281,8 +281,8 @@ TG_API const char *tg_kernel_reasons(const tg_kernel *kernel);
 /* The tile IR that line numbers refer to: a tile kernel's text as it was given. */
 TG_API const char *tg_kernel_source(const tg_kernel *kernel);
 
-/* A config that asks for this kernel again. Nothing is left to choose, but dependent_launch may still be
- * TG_AUTO. Only for a product's kernel. */
+/* A config that asks for this kernel again. Nothing is left to choose; dependent_launch stays TG_AUTO only
+ * where the product's own finish kernel overlaps it. Only for a product's kernel. */
 TG_API tg_status tg_kernel_get_config(const tg_kernel *kernel, tg_config *config);
 
 /* A stretch of shared memory. Regions may overlap. */

@@ -33,6 +33,8 @@ tg_status tg_kernel_get_config(const tg_kernel *kernel, tg_config *config)
             own.arch = route->request->card.target->name;
             own.sim = kernel->sim;
             own.tuning = NULL;
+            if (own.dependent_launch == TG_AUTO && !route->strategy.finish_overlaps)
+                own.dependent_launch = TG_OFF;
             sized_write(config, &own, sizeof own);
         }
     }

@@ -66,7 +66,7 @@ static void occupancy_agrees_with_nvidias_calculator(void **state)
 static void a_kernels_config_asks_for_it_again(void **state)
 {
     (void)state;
-    static const int sizes[][3] = {{4096, 4096, 4096}, {7, 4096, 14336}, {129, 65, 33}};
+    static const int sizes[][3] = {{4096, 4096, 4096}, {7, 4096, 14336}, {129, 65, 33}, {64, 64, 16384}};
     for (int i = 0; i < 2 * COUNT_OF(sizes); i++) {
         tg_problem problem = tg_problem_init(TG_BF16, sizes[i / 2][0], sizes[i / 2][1], sizes[i / 2][2]);
         tg_config open = tg_config_init(), settled = tg_config_init();
@@ -75,6 +75,8 @@ static void a_kernels_config_asks_for_it_again(void **state)
         assert_ok(tg_kernel_from_problem(&chosen, &problem, &open));
         assert_ok(tg_kernel_get_config(chosen, &settled));
         assert_true(settled.recipe && settled.tile_m && settled.tile_n && settled.tile_k && settled.stages);
+        bool overlapped = strstr(tg_kernel_source(chosen), ", followed");
+        assert_int_equal(settled.dependent_launch, overlapped ? TG_AUTO : TG_OFF);
         assert_ok(tg_kernel_from_problem(&again, &problem, &settled));
         assert_string_equal(tg_kernel_source(chosen), tg_kernel_source(again));
         assert_contains(tg_kernel_reasons(chosen), "Chosen");

@@ -4,7 +4,11 @@ trial_dep = declare_dependency(link_with: static_library('test-trial', 'trial.c'
 property = executable('test_property', 'test_property.c', dependencies: trial_dep)
 test('recipes-property', property, timeout: 300)
 test('recipes-property-long', property, args: '150:1500', suite: ['slow', 'unsanitized'], timeout: 1200)
-test('recipes-property-gpu', property, args: ['--gpu', '2000'], suite: 'gpu', timeout: 1200)
+# Most of a draw's time goes on compiling, so the ranges run side by side.
+foreach first : range(0, 2000, 200)
+  test('recipes-property-gpu-@0@'.format(first), property, args: ['--gpu', '@0@:@1@'.format(first, first + 200)],
+       suite: 'gpu', timeout: 300)
+endforeach
 
 foreach name, args : {'designs': [], 'edges': [], 'vectors': [meson.project_source_root() / 'tests/vectors']}
   program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [trial_dep, cli_dep])

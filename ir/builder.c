@@ -238,7 +238,7 @@ Value ir_tensor(Builder *b, const char *name, tg_type type, int rank, const Valu
         if (extent->type.element != TG_I32 || (extent->op != OP_SCALAR && extent->op != OP_CONSTANT))
             ir_fail(b, "each extent of '%s' must be an i32 constant or an i32 parameter", name);
         if (extent->op == OP_CONSTANT)
-            ir_expect_constant(b, extents[axis], "a tensor's extent", 1, IR_MAX_EXTENT);
+            ir_expect_constant(b, extents[axis], "a tensor's extent", 1, MAX_EXTENT);
     }
     return ir_append(b, (Node){.op = OP_TENSOR,
                                .type = {.kind = KIND_TENSOR, .element = type, .root = b->module->node_count},

@@ -21,7 +21,6 @@ enum {
     IR_MAX_PIPES = 16,
     IR_MAX_ASYNC_TILES = 256, /* register tiles that mma_async uses */
     IR_MAX_CLUSTER = 8,
-    IR_MAX_EXTENT = INT32_MAX - 65535, /* of a tensor's axis: a tile's far edge must still fit in 32 bits */
 };
 
 typedef int Value; /* 0 is none */

@@ -29,8 +29,9 @@ static int64_t size_named(Cli *cli, const KernelArgs *args, const char *name, co
     if (own >= 0) {
         double value = args->items[own].value;
         if (args->items[own].data || !(value >= 0 && value <= (double)MAX_EXTENT) || value != floor(value))
-            arena_fail(cli->arena, TG_ERROR_INPUT, "--arg %s is a size of %s: give a whole number from 0 up",
-                       name, tensor);
+            arena_fail(cli->arena, TG_ERROR_INPUT,
+                       "--arg %s is a size of %s: give a whole number from 0 to %d", name, tensor,
+                       MAX_EXTENT);
         return (int64_t)value;
     }
     for (const tg_arg *arg = args->items; arg < args->items + args->count; arg++) {

@@ -215,26 +215,29 @@ static int64_t scientific_size(const char *cell)
         return -1;
     const char *end;
     double value = parse_real(cell, &end);
-    bool exact = !*end && value == floor(value) && value < pow(10, (double)decimals + 1) &&
-                 value <= (double)MAX_EXTENT;
-    return exact ? (int64_t)value : -1;
+    bool exact = !*end && value == floor(value) && value < pow(10, (double)decimals + 1);
+    return exact ? (int64_t)fmin(value, MAX_EXTENT + 1) : -1;
 }
 
 /* 4096.0 is what a table of floats saves. 4.096 and 4,000 could be thousands or not, so they are refused. */
-static int64_t parse_size(const Reader *reader, const char *name, const char *cell)
+static int64_t plain_size(const Reader *reader, const char *name, const char *cell)
 {
-    int64_t scientific = scientific_size(cell);
-    if (scientific >= 0)
-        return scientific;
     const char *digits = cell + (*cell == '+'), *end = digits + strspn(digits, "0123456789");
     size_t zeros = *end == '.' || *end == ',' ? strspn(end + 1, "0") : 0;
     bool whole = !*end || (zeros > 0 && !end[1 + zeros] && (zeros != 3 || end - digits > 3));
     if (end == digits || !whole)
         fail(reader, "%s is '%s': write a whole number in plain digits, with no separators, such as 4096",
              name, cell);
-    int64_t value = strtoll(digits, NULL, 10);
+    return strtoll(digits, NULL, 10);
+}
+
+static int64_t parse_size(const Reader *reader, const char *name, const char *cell)
+{
+    int64_t value = scientific_size(cell);
+    if (value < 0)
+        value = plain_size(reader, name, cell);
     if (value > MAX_EXTENT)
-        fail(reader, "%s is %s, over the limit of %" PRId64, name, cell, MAX_EXTENT);
+        fail(reader, "%s is %s, over the limit of %d", name, cell, MAX_EXTENT);
     return value;
 }
 

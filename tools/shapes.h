@@ -6,7 +6,6 @@
 #include "base/types.h"
 
 #define INPUT_TYPE_NAMES "f16 bf16 tf32 f32 f64 e4m3 e5m2 i8"
-#define MAX_EXTENT ((int64_t)1 << 40)
 
 enum { NOT_GIVEN = -1 };
 

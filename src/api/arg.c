@@ -67,9 +67,9 @@ static tg_status complete_axes(tg_arg *tensor)
     int64_t dense = 1;
     for (int axis = tensor->rank - 1; axis >= 0; axis--) {
         int64_t extent = tensor->shape[axis], *stride = &tensor->strides[axis];
-        if (extent < 0 || extent > IR_MAX_EXTENT)
+        if (extent < 0 || extent > MAX_EXTENT)
             return error_set(TG_ERROR_INPUT, "axis %d of %s has size %" PRId64 ", outside 0 to %d", axis,
-                             tensor->name, extent, IR_MAX_EXTENT);
+                             tensor->name, extent, MAX_EXTENT);
         if (*stride == TG_DENSE)
             *stride = dense;
         if (*stride < 0 || *stride > MAX_SPAN_BYTES)

@@ -18,7 +18,7 @@ static Band band_of(int64_t m)
 {
     Band band = {1, FIRST_BAND_END};
     while (band.max_m < m)
-        band = (Band){band.max_m + 1, 2 * band.max_m < IR_MAX_EXTENT ? 2 * band.max_m : IR_MAX_EXTENT};
+        band = (Band){band.max_m + 1, 2 * band.max_m < MAX_EXTENT ? 2 * band.max_m : MAX_EXTENT};
     return band;
 }
 

@@ -193,10 +193,10 @@ void tg_plan_destroy(tg_plan *plan)
 
 tg_status check_range_of_m(int64_t min_m, int64_t max_m)
 {
-    if (min_m >= 0 && min_m <= max_m && max_m <= IR_MAX_EXTENT)
+    if (min_m >= 0 && min_m <= max_m && max_m <= MAX_EXTENT)
         return TG_OK;
     return error_set(TG_ERROR_INPUT, "m from %" PRId64 " to %" PRId64 " is no range within 0 to %d", min_m,
-                     max_m, IR_MAX_EXTENT);
+                     max_m, MAX_EXTENT);
 }
 
 static tg_status create_on_device(tg_plan **plan, PlanOrder order, const Device *device)

@@ -13,8 +13,8 @@ static tg_status check_sizes(const tg_problem *problem)
     static const char *const names[] = {"m", "n", "k", "batch"};
     const int64_t sizes[] = {problem->m, problem->n, problem->k, problem->batch};
     for (int i = 0; i < COUNT_OF(sizes); i++)
-        if (sizes[i] < 0 || sizes[i] > IR_MAX_EXTENT)
-            return REFUSE_INPUT("%s is %" PRId64 ", outside 0 to %d%s", names[i], sizes[i], IR_MAX_EXTENT,
+        if (sizes[i] < 0 || sizes[i] > MAX_EXTENT)
+            return REFUSE_INPUT("%s is %" PRId64 ", outside 0 to %d%s", names[i], sizes[i], MAX_EXTENT,
                                 sizes[i] > 0 ? ": split the product" : "");
     if (problem->gated && problem->n % 2)
         return REFUSE_INPUT("n is %" PRId64 ", but a gated product needs two equal halves", problem->n);

@@ -165,7 +165,7 @@ static TunedConfig parse_entry(const Parser *parser, char *line)
     }
     if (strncmp(parts[2], "m=", 2) != 0)
         refuse(parser, "the third part is '%.40s', not a size such as m=128", parts[2]);
-    TunedConfig entry = {parts[0], parts[1], parse_number(parser, "m", parts[2] + 2, 1, IR_MAX_EXTENT),
+    TunedConfig entry = {parts[0], parts[1], parse_number(parser, "m", parts[2] + 2, 1, MAX_EXTENT),
                          tg_config_init(), parser->line};
     for (char *setting; (setting = strsep(&parts[3], BLANKS));)
         if (*setting)

@@ -1,9 +1,11 @@
-/* Facts about element types. */
+/* Facts about element types, and how many elements an axis may have. */
 #ifndef BASE_TYPES_H
 #define BASE_TYPES_H
 
 #include "base/common.h"
 #include "tilegen.h"
+
+enum { MAX_EXTENT = INT32_MAX - 65535 }; /* of a tensor's axis: a tile's far edge must still fit in 32 bits */
 
 bool type_is_valid(tg_type type);
 const char *type_name(tg_type type);

@@ -142,7 +142,7 @@ static const char *driver_constants(const Exporter *exporter)
         CONSTANT(TMA_PROMOTE_128),
         CONSTANT(TMA_PROMOTE_256),
         CONSTANT(TMA_FILL_ZERO),
-        {"MAX_EXTENT", IR_MAX_EXTENT},
+        {"MAX_EXTENT", MAX_EXTENT},
         {"MAX_STEPS", STRATEGY_MAX_STEPS},
         {"MAX_SLOTS", max_int(exporter->most_slots, 1)},
         {"MAX_MAPS", exporter->most_maps},

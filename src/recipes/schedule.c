@@ -235,9 +235,9 @@ static bool check_tile(const Resolver *r)
         if (sides[i] % max_int(multiples[i], 1) || sides[i] > limit)
             return refuse(r, i < 2 ? RULE_TILE : RULE_DEPTH,
                           "the tile's %c is %d, but the %s recipe with %dx%d warps needs a multiple of %d up "
-                          "to %d for this product",
+                          "to %d for this product: change the tile%s",
                           "MNK"[i], sides[i], recipe_names[c->recipe], c -> warps_m, c -> warps_n,
-                          multiples[i], limit);
+                          multiples[i], limit, i < 2 ? " or the warps" : "");
     }
     if (s->chunk && s->chunk % c->tile_k && c->tile_k % s->chunk)
         return refuse(r, RULE_DEPTH,
@@ -263,7 +263,7 @@ static bool resolve_stream(const Resolver *r)
     if (c->split_k > 1)
         return refuse(r, RULE_SPLIT, "stream-K and a split-K of %d both divide K: use one of them",
                       c->split_k);
-    if (ceil_div(r->product->k, c->tile_k) * (s->wave + 2) > IR_MAX_EXTENT)
+    if (ceil_div(r->product->k, c->tile_k) * (s->wave + 2) > MAX_EXTENT)
         return refuse(r, RULE_SPLIT,
                       "k is too long for stream-K, which counts a wave's steps in 32 bits: use split-K");
     return true;
@@ -279,7 +279,7 @@ static bool resolve_split(const Resolver *r)
     if (product->narrowing || product->batch_invariant)
         return refuse(r, RULE_SPLIT, "%s changes the order of the sum, which %s fixes: leave it out", name,
                       product->narrowing ? "a narrow accumulator" : "batch invariance");
-    if (c->split_k > 1024 || (c->split_k * product->batch << product->gated) > IR_MAX_EXTENT)
+    if (c->split_k > 1024 || (c->split_k * product->batch << product->gated) > MAX_EXTENT)
         return refuse(r, RULE_SPLIT,
                       "split-K of %d is over the limit of 1024, or makes more than 2^31 partial matrices",
                       c->split_k);

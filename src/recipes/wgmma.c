@@ -187,7 +187,7 @@ void build_wgmma(Recipe *r)
     module->grid = r->work_count;
     if (!splits_in_cluster(r)) {
         /* A count that the loop could not reach in 32 bits asks for an impossible grid, which is refused. */
-        Value countable = IR(b, OP_LE, r->work_count, ir_int(b, IR_MAX_EXTENT));
+        Value countable = IR(b, OP_LE, r->work_count, ir_int(b, MAX_EXTENT));
         Value programs = IR(b, OP_MIN, r->work_count, IR0(b, OP_RESIDENT_PROGRAMS));
         module->grid = IR(b, OP_SELECT, countable, programs, ir_int(b, -1));
     }

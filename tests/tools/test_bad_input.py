@@ -12,7 +12,7 @@ EXPORT = "export -m 8 -n 64 -k 64 -o out"
 CASES = [
     ("frobnicate", "no command 'frobnicate'"),
     ("gen --frobnicate", "--frobnicate"),
-    ("gen -o k.ptx -m -1", "-m", "'-1'"),
+    ("gen -o k.ptx -m -1", "-m", "'-1'", "0 to 2147418112"),
     ("gen -o k.ptx -k 1e3", "whole number", "'1e3'"),
     ("gen -o k.ptx --dtype f17", "'f17'", "bf16"),
     ("gen -o k.ptx --alpha nan", "finite"),

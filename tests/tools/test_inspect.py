@@ -105,6 +105,11 @@ class Report(InspectTest):
         self.assertIn("not a multiple of 16 bytes", self.text(*flags, "-k", 4099))
         self.assertNotIn("not a multiple of 16 bytes", self.text(*flags, "-k", 4096))
 
+    def test_it_says_why_a_lone_row_is_copied_in_small_pieces(self):
+        flags = ["--arch", "sm_80", "--no-run", "-m", 1]
+        self.assertIn("A is copied 4 bytes at a time, so that no copy", self.text(*flags, "-k", 4098))
+        self.assertNotIn("A is copied", self.text(*flags, "-k", 4096))
+
     def test_the_sample_run_shrinks_the_epilogues_arguments_too(self):
         flags = "--batch 3 -m 700 -n 1202 -k 515 --gated --epilogue acc0*acc1*r+b"
         flags += " --arg r=f32[batch,m,1] --arg b=f16[n]"

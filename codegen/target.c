@@ -1,14 +1,17 @@
 #include "codegen/target.h"
 
+#include <stdio.h>
+
+/* Oldest first: a card gets the last that it runs. */
 static const Target targets[] = {
-    {"sm_75", 75, false, 65, 65536, 65536, 1024, 40},
-    {"sm_80", 80, false, 70, 166912, 167936, 2048, 108},
-    {"sm_86", 86, false, 71, 101376, 102400, 1536, 82},
-    {"sm_89", 89, false, 78, 101376, 102400, 1536, 128},
-    {"sm_90", 90, false, 78, 232448, 233472, 2048, 132},
-    {"sm_90a", 90, true, 80, 232448, 233472, 2048, 132},
-    {"sm_100", 100, false, 86, 232448, 233472, 2048, 148},
-    {"sm_120", 120, false, 87, 101376, 102400, 1536, 170},
+    {"sm_75", 75, false, 65, 65536, 65536, 1024, 16, 40},
+    {"sm_80", 80, false, 70, 166912, 167936, 2048, 32, 108},
+    {"sm_86", 86, false, 71, 101376, 102400, 1536, 16, 82},
+    {"sm_89", 89, false, 78, 101376, 102400, 1536, 24, 128},
+    {"sm_90", 90, false, 78, 232448, 233472, 2048, 32, 132},
+    {"sm_90a", 90, true, 80, 232448, 233472, 2048, 32, 132},
+    {"sm_100", 100, false, 86, 232448, 233472, 2048, 32, 148},
+    {"sm_120", 120, false, 87, 101376, 102400, 1536, 24, 170},
 };
 
 tg_status target_from_name(const char *name, const Target **target)
@@ -18,9 +21,10 @@ tg_status target_from_name(const char *name, const Target **target)
         if (strcmp(name, targets[i].name) == 0)
             return TG_OK;
     }
-    return error_set(
-        TG_ERROR_INPUT,
-        "unknown target '%.40s': use sm_75, sm_80, sm_86, sm_89, sm_90, sm_90a, sm_100 or sm_120", name);
+    char names[16 * COUNT_OF(targets)];
+    for (int i = 0, length = 0; i < COUNT_OF(targets); i++)
+        length += snprintf(names + length, sizeof names - (size_t)length, " %s", targets[i].name);
+    return error_set(TG_ERROR_INPUT, "unknown target '%.40s': use one of%s", name, names);
 }
 
 bool target_runs_on(const Target *target, int major, int minor)

@@ -9,7 +9,7 @@ typedef struct Target {
     int sm;          /* 90 for sm_90 and sm_90a */
     bool has_wgmma;  /* which ties a kernel to cards of exactly this sm */
     int ptx_version; /* the least that knows the target, times ten */
-    int shared_bytes, shared_bytes_per_sm, threads_per_sm;
+    int shared_bytes, shared_bytes_per_sm, threads_per_sm, blocks_per_sm;
     int typical_sm_count; /* stands in when there is no card to ask */
 } Target;
 

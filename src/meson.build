@@ -1,9 +1,6 @@
-library_sources += files('base/names.c')
-library_sources += files('base/arena.c', 'base/element.c', 'base/error.c', 'base/text.c', 'base/types.c')
-library_sources += files('epilogue.c')
-library_sources += files('simulator.c')
+library_sources += files('base/arena.c', 'base/element.c', 'base/error.c', 'base/names.c', 'base/text.c', 'base/types.c',
+                         'epilogue.c', 'product.c')
 subdir('api')
 subdir('recipes')
-library_sources += files('product.c')
 subdir('choice')
 subdir('export')

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+/* Oldest first. */
 static const Card cards[] = {
     {75, 65536, 65536, 1024, 4 << 20, {8, 24, 23}, {0}, {0}, -132},
     {80, 166912, 167936, 2048, 40 << 20, {8, 24, 23}, {4, 24, 23}, {0}, -132},
@@ -29,7 +30,8 @@ tg_status card_from_name(const char *name, const Card **card)
         if (strcmp(name, own) == 0 || (cards[i].sm == 90 && strcmp(name, "sm_90a") == 0))
             return TG_OK;
     }
-    return error_set(
-        TG_ERROR_INPUT,
-        "the simulator has no card '%.40s': use sm_75, sm_80, sm_86, sm_89, sm_90, sm_100 or sm_120", name);
+    char names[16 * COUNT_OF(cards)];
+    for (int i = 0, length = 0; i < COUNT_OF(cards); i++)
+        length += snprintf(names + length, sizeof names - (size_t)length, " sm_%d", cards[i].sm);
+    return error_set(TG_ERROR_INPUT, "the simulator has no card '%.40s': use one of%s", name, names);
 }

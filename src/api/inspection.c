@@ -1,7 +1,6 @@
 /* What a program can learn of a kernel's inside. */
 #include "api/plan.h"
 #include "api/sized.h"
-#include "runtime/ptx_module.h"
 
 #define NO_KERNEL_OR_VISITOR                                                                                 \
     error_set(TG_ERROR_INPUT, "%s needs a kernel and a function to call, not NULL", __func__)
@@ -135,94 +134,4 @@ tg_status tg_kernel_list_layouts(const tg_kernel *kernel, void (*visit)(void *us
                              node->line);
         }
     return TG_OK;
-}
-
-/* ---- Occupancy ---- */
-
-enum {
-    SM_QUARTERS = 4,
-    REGISTERS_IN_QUARTER = 16384,
-    REGISTER_UNIT = 256,
-    MAX_THREADS = 1024,
-    MAX_REGISTERS = 255
-};
-
-static int block_slots(const Target *target)
-{
-    return target->sm == 75 || target->sm == 86 ? 16 : target->sm == 89 || target->sm == 120 ? 24 : 32;
-}
-
-tg_status tg_estimate_occupancy(const char *arch, int threads, int registers, int shared_bytes,
-                                tg_occupancy *occupancy)
-{
-    const Target *target;
-    RETURN_IF_FAILED(sized_check(occupancy, sizeof *occupancy, "tg_occupancy"));
-    RETURN_IF_FAILED(target_from_name(arch ? arch : "", &target));
-    if (threads < 1 || threads > MAX_THREADS || registers < 1 || registers > MAX_REGISTERS ||
-        shared_bytes < 0)
-        return error_set(
-            TG_ERROR_INPUT,
-            "no block has %d threads, %d registers a thread and %d bytes of shared memory: give 1 to "
-            "%d threads, 1 to %d registers and 0 bytes or more",
-            threads, registers, shared_bytes, MAX_THREADS, MAX_REGISTERS);
-    int warps = (int)ceil_div(threads, WARP_SIZE);
-    int warp_registers = (int)round_up((int64_t)registers * WARP_SIZE, REGISTER_UNIT);
-    int kept_by_card = target->shared_bytes_per_sm - target->shared_bytes;
-    int64_t block_bytes = round_up((int64_t)shared_bytes + kept_by_card, target->sm < 80 ? 256 : 128);
-    tg_occupancy own = {
-        .max_warps = target->threads_per_sm / WARP_SIZE,
-        .max_shared_bytes = target->shared_bytes,
-        .by_threads = target->threads_per_sm / WARP_SIZE / warps,
-        .by_registers = REGISTERS_IN_QUARTER / warp_registers * SM_QUARTERS / warps,
-        .by_shared_memory =
-            block_bytes ? (int)(target->shared_bytes_per_sm / block_bytes) : block_slots(target),
-        .by_block_slots = block_slots(target),
-    };
-    own.blocks =
-        min_int(min_int(own.by_threads, own.by_registers), min_int(own.by_shared_memory, own.by_block_slots));
-    sized_write(occupancy, &own, sizeof own);
-    return TG_OK;
-}
-
-/* ---- Other people's PTX ---- */
-
-typedef struct Assembly {
-    const char *ptx;
-    CompileRequest request;
-    const Binary *binary;
-} Assembly;
-
-static void assemble(Arena *arena, void *context)
-{
-    Assembly *assembly = context;
-    tg_origin origin;
-    assembly->request.source = ptx_module_as_cuda(arena, assembly->ptx, assembly->request.line_info).data;
-    tg_status status = compile_source(&assembly->request, &assembly->binary, &origin);
-    if (status != TG_ERROR_COMPILE) {
-        arena_check(arena, status);
-        return;
-    }
-    const char *message = arena_format(arena, "%s", error_message());
-    assembly->request.stop_at_ptx = true;
-    if (compile_source(&assembly->request, &assembly->binary, &origin) == TG_OK)
-        message = ptx_module_complaints(arena, message, assembly->binary->entry.code).data;
-    arena_fail(arena, status, "%s", message);
-}
-
-tg_status tg_assemble(const char *ptx, const char *arch, int line_info,
-                      void (*take)(void *user, const char *cubin, size_t size, const char *log), void *user)
-{
-    if (!ptx || !arch || !take)
-        return error_set(TG_ERROR_INPUT, "tg_assemble needs PTX, a target and a function to call, not NULL");
-    const Target *target;
-    RETURN_IF_FAILED(target_from_name(arch, &target));
-    Assembly assembly = {
-        ptx, {.name = "ptx_module", .arch = target->name, .line_info = line_info != 0}, NULL};
-    Arena arena = {0};
-    tg_status status = arena_run(&arena, assemble, &assembly);
-    arena_free(&arena);
-    if (status == TG_OK)
-        take(user, assembly.binary->entry.code, assembly.binary->entry.code_size, assembly.binary->entry.log);
-    binary_release(assembly.binary);
-    return status;
 }

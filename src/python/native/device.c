@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-enum { MAX_DEVICES = 64 };
+#include "runtime/device.h"
 
 int convert_place(PyObject *object, void *place)
 {
@@ -18,13 +18,13 @@ int convert_place(PyObject *object, void *place)
 /* Retained for good, as the CUDA runtime does: a release could destroy the context with our kernels in it. */
 static tg_status primary_context(const Driver *driver, int number, DriverContext *context)
 {
-    static _Atomic(DriverContext) retained[MAX_DEVICES];
-    *context = number < MAX_DEVICES ? atomic_load(&retained[number]) : NULL;
+    static _Atomic(DriverContext) retained[MAX_GPUS];
+    *context = number < MAX_GPUS ? atomic_load(&retained[number]) : NULL;
     if (*context)
         return TG_OK;
     int count, device;
     RETURN_IF_FAILED(driver_check(driver, driver->device_count(&count), "count the GPUs"));
-    count = min_int(count, MAX_DEVICES);
+    count = min_int(count, MAX_GPUS);
     if (number >= count)
         return error_set(TG_ERROR_INPUT, "there is no GPU %d; choose one from 0 to %d", number, count - 1);
     RETURN_IF_FAILED(driver_check(driver, driver->device_get(&device, number), "find the GPU"));

@@ -57,7 +57,7 @@ static int write_all(int file, const char *bytes, size_t size)
     return 0;
 }
 
-int file_replace(const char *path, const void *bytes, size_t size, mode_t mode)
+static int replace(const char *path, const void *bytes, size_t size, mode_t mode, bool durable)
 {
     struct rlimit limit; /* a write beyond it would raise SIGXFSZ */
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
@@ -70,6 +70,8 @@ int file_replace(const char *path, const void *bytes, size_t size, mode_t mode)
         return errno;
     (void)fchmod(file, mode); /* some file systems have no modes */
     int error = write_all(file, bytes, size);
+    if (!error && durable && fsync(file) != 0)
+        error = errno;
     if (close(file) != 0 && !error)
         error = errno;
     if (!error && rename(temporary, path) != 0)
@@ -77,6 +79,16 @@ int file_replace(const char *path, const void *bytes, size_t size, mode_t mode)
     if (error)
         unlink(temporary);
     return error;
+}
+
+int file_replace(const char *path, const void *bytes, size_t size, mode_t mode)
+{
+    return replace(path, bytes, size, mode, false);
+}
+
+int file_replace_durably(const char *path, const void *bytes, size_t size, mode_t mode)
+{
+    return replace(path, bytes, size, mode, true);
 }
 
 int folder_create(const char *path)

@@ -13,6 +13,9 @@ int file_read(const char *path, size_t max_bytes, char **bytes, struct stat *fac
 /* Writes PATH.XXXXXX.tmp and renames it, so that a reader sees the old file or the new. */
 int file_replace(const char *path, const void *bytes, size_t size, mode_t mode);
 
+/* The same, and a power cut too leaves the old file or the new. It waits for the disk. */
+int file_replace_durably(const char *path, const void *bytes, size_t size, mode_t mode);
+
 /* mkdir -p, for the user alone. */
 int folder_create(const char *path);
 

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "base/text.h"
 
 enum { MAX_TEXT_BYTES = 16 << 20 };
@@ -115,21 +116,17 @@ static void discard_output(void *object)
     }
 }
 
-static char *folder_of(Arena *arena, const char *path)
-{
-    return dirname(arena_format(arena, "%s", path));
-}
-
 static const char *resolve_destination(Arena *arena, const Output *output)
 {
-    const char *path = output->path, *name = basename(arena_format(arena, "%s", path));
+    const char *path = output->exists ? output->path : path_follow_links(arena, output->path);
+    const char *name = basename(arena_format(arena, "%s", path));
     char resolved[PATH_MAX];
-    if (!realpath(output->exists ? path : folder_of(arena, path), resolved))
+    if (!realpath(output->exists ? path : path_folder(arena, path), resolved))
         arena_fail(arena, TG_ERROR_INPUT, "cannot write %s: its folder %s does not exist; make it first",
-                   path, folder_of(arena, path));
+                   path, path_folder(arena, path));
     char *destination =
         output->exists ? arena_format(arena, "%s", resolved) : arena_format(arena, "%s/%s", resolved, name);
-    if (access(folder_of(arena, destination), W_OK | X_OK) != 0 ||
+    if (access(path_folder(arena, destination), W_OK | X_OK) != 0 ||
         (output->exists && access(path, W_OK) != 0))
         arena_fail(arena, TG_ERROR_INPUT, "cannot write %s: %s", path, strerror(errno));
     return destination;
@@ -169,7 +166,7 @@ void output_reserve(Cli *cli, const char *path)
 
 static FILE *open_temporary(Arena *arena, Output *output)
 {
-    char *name = arena_format(arena, "%s/.tilegen-XXXXXX", folder_of(arena, output->destination));
+    char *name = arena_format(arena, "%s/.tilegen-XXXXXX", path_folder(arena, output->destination));
     count_temporaries(1);
     int descriptor = mkostemp(name, O_CLOEXEC);
     if (descriptor < 0) {

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 #include <unistd.h>
 
 #include "api/config.h"
+#include "base/path.h"
 #include "base/types.h"
 #include "runtime/disk_cache.h"
 #include "runtime/file.h"
@@ -307,24 +307,11 @@ int tuning_find(Arena *arena, const tg_problem *problem, const tg_config *config
 
 /* ---- Saving ---- */
 
-/* Where a link leads, so that replacing the file keeps the link. */
-static const char *real_path_of(Arena *arena, const tg_config *config)
-{
-    char real[PATH_MAX];
-    const char *path = path_of(arena, config);
-    return realpath(path, real) ? arena_format(arena, "%s", real) : path;
-}
-
-static const char *folder_of(Arena *arena, const char *path)
-{
-    return dirname(arena_format(arena, "%s", path));
-}
-
 void tuning_check_writable(Arena *arena, const tg_config *config)
 {
-    TuningFile file = {.path = real_path_of(arena, config)};
+    TuningFile file = {.path = path_follow_links(arena, path_of(arena, config))};
     arena_check(arena, read_file(arena, &file, false));
-    const char *folder = folder_of(arena, file.path);
+    const char *folder = path_folder(arena, file.path);
     int error = config->tuning ? 0 : folder_create(folder);
     if (!error && access(folder, W_OK | X_OK) != 0)
         error = errno;
@@ -384,15 +371,16 @@ static Text rewrite(Arena *arena, const TuningFile *file, const Saving *saving)
 static void save(Arena *arena, void *context)
 {
     Saving *saving = context;
-    TuningFile file = {.path = real_path_of(arena, saving->config), .facts.st_mode = 0644};
+    TuningFile file = {.path = path_follow_links(arena, path_of(arena, saving->config)),
+                       .facts.st_mode = 0644};
     /* So that processes that tune side by side keep each other's lines. Some file systems have no locks. */
-    saving->locked_folder = open(folder_of(arena, file.path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    saving->locked_folder = open(path_folder(arena, file.path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     (void)flock(saving->locked_folder, LOCK_EX);
     arena_check(arena, read_file(arena, &file, false));
     Text text = rewrite(arena, &file, saving);
     int error = text.length > TUNING_MAX_BYTES
                     ? EFBIG
-                    : file_replace(file.path, text.data, text.length, file.facts.st_mode & 0777);
+                    : file_replace_durably(file.path, text.data, text.length, file.facts.st_mode & 0777);
     if (error)
         arena_fail(arena, TG_ERROR_IO, "could not write the tuning file %s: %s", file.path, strerror(error));
     atomic_fetch_add(&generation, 1);

@@ -121,6 +121,13 @@ class Outputs(CommandTest):
         self.assertTrue((self.folder / "d.npy").is_symlink())
         self.assertEqual(stat.S_IMODE((self.folder / "target.npy").stat().st_mode), 0o640)
 
+    def test_writes_through_links_to_a_file_that_is_not_there_yet(self):
+        (self.folder / "out").mkdir()
+        (self.folder / "d.npy").symlink_to("out/next.npy")
+        (self.folder / "out/next.npy").symlink_to("target.npy")
+        self.assert_same(self.multiply(), self.load("out/target"))
+        self.assertTrue((self.folder / "d.npy").is_symlink())
+
     def test_a_failed_write_keeps_the_old_file(self):
         self.write("d.npy", "old")
         before = self.contents()

@@ -241,6 +241,17 @@ static void saving_changes_one_line(void **state)
     assert_true(stat(real, &facts) == 0 && (facts.st_mode & 0777) == 0640);
 }
 
+static void saving_follows_a_link_to_a_new_file(void **state)
+{
+    (void)state;
+    assert_int_equal(symlink("real", scratch_path("link")), 0);
+    tg_config config = with_file(scratch_path("link"));
+    tune(of_size(48), &config, 1e-9, NULL);
+    char *text = read_file(scratch_path("real"), NULL);
+    assert_contains(text, LINE "recipe=");
+    free(text);
+}
+
 static void tune_own_size(int index)
 {
     tg_problem problem = of_size(1 + index);
@@ -301,6 +312,7 @@ int main(int argc, char **argv)
         scratch_test(a_wrong_candidate_is_rejected),
         scratch_test(every_operand_gets_a_scratch_copy),
         scratch_test(saving_changes_one_line),
+        scratch_test(saving_follows_a_link_to_a_new_file),
         scratch_test(tuning_leaves_another_threads_capture_intact),
         scratch_test(tuners_side_by_side_keep_each_others_lines),
         scratch_test(what_cannot_be_tuned_is_refused),

@@ -628,6 +628,10 @@ static void check_version(Arena *arena, const Module *module)
 {
     static const char word[] = "tilegen ";
     const char *line = module->source, *start = line + strspn(line, " \t\r");
+    size_t first_return = strcspn(line, "\r"), first_feed = strcspn(line, "\n");
+    if (first_return + 1 < first_feed && first_feed + 1 >= strlen(line))
+        ir_fail_at(arena, module, 1, 1 + (int)first_return,
+                   "the lines end in CR alone: save them with LF or CRLF");
     int number = 1;
     while ((*start == '\n' || *start == '#') && strchr(start, '\n')) {
         line = strchr(start, '\n') + 1;

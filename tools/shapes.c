@@ -172,7 +172,7 @@ static bool is_comment(const char *line)
 
 static void find_header(Reader *reader)
 {
-    for (; *reader->next && reader->next_line <= MAX_TITLE_ROWS; skip_line(reader)) {
+    for (; *reader->next && reader->next_line <= MAX_TITLE_ROWS + 1; skip_line(reader)) {
         for (const char *separator = ",;\t"; *separator && !is_comment(reader->next); separator++) {
             Reader trial = *reader;
             trial.separator = *separator;
@@ -186,7 +186,7 @@ static void find_header(Reader *reader)
     arena_fail(reader->arena, TG_ERROR_INPUT,
                "%s has no header row with the columns m, n and k in its first %d lines: start it with "
                "m,n,k or with group,m,n,k,batch,dtype,layout",
-               reader->file_name, MAX_TITLE_ROWS);
+               reader->file_name, MAX_TITLE_ROWS + 1);
 }
 
 static void refuse_flags_for(const Reader *reader, Column column, const char *name, const tg_problem *base)

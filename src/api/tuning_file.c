@@ -228,13 +228,23 @@ static const char *path_of(Arena *arena, const tg_config *config)
     return arena_format(arena, "%s/tuning.txt", folder);
 }
 
+/* Else a first line that is a comment would hide the whole file. */
+static char *with_line_feeds(char *text)
+{
+    char *end = text + strcspn(text, "\r\n");
+    if (end[0] == '\r' && end[1] != '\n')
+        for (; (end = strchr(end, '\r')); end++)
+            *end = '\n';
+    return text;
+}
+
 static void parse_bytes(Arena *arena, void *context)
 {
     TuningFile *file = context;
     size_t size = (size_t)file->facts.st_size;
     size_t mark =
         strncmp(file->bytes, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0 ? strlen(BYTE_ORDER_MARK) : 0;
-    file->text = arena_string(arena, file->bytes + mark, size - mark);
+    file->text = with_line_feeds(arena_string(arena, file->bytes + mark, size - mark));
     file->tuning = tuning_parse(arena, file->text, size - mark, file->path);
 }
 

@@ -173,6 +173,8 @@ static void mistakes_are_named_and_placed(void **state)
         {"\r\n# A licence\n  tilegen 2\n", "3:11: this tilegen reads version 1"},
         {"\n\t\n# A licence\n tilegen 1\nkernel t\ngrid 1\n", "needs a launch line"},
         {"# Only a comment", "1:1: the first line of a tile kernel must be"},
+        {"# A licence\rtilegen 1\rkernel t\r", "1:12: the lines end in CR alone"},
+        {"tilegen 1\rkernel t\r\n", "1:10: the lines end in CR alone"},
         {"tilegen 1.5\n", "1:9: expected a whole version number"},
         {"tilegen 1\nlet a = 1", "2:1: expected the kernel's name"},
         {"tilegen 1\nkernel t\ngrid 1\n", "needs a launch line"},

@@ -19,6 +19,7 @@ LISTS = {
     "spaces": CLEAN.replace(",", " ,\u00a0"),
     "quotes": '"' + CLEAN.strip().replace(",", '","').replace("\n", '"\n"') + '"\n',
     "title and comment": "Layers, by size\n\n" + CLEAN.replace("down", "# left out,1,1,1\ndown"),
+    "the longest title": "Layers\n" * 100 + CLEAN,
     "case": CLEAN.upper().replace("UP,16", "up,16").replace("DOWN", "down"),
     "order": "Layout,K,Data type,N,Batch size,M,Group\nnt,32,f16,64,,16,up\nnt,64,i8,32,2,8,down\n",
     "type names": CLEAN.replace("f16", "half").replace("i8", "Int8"),
@@ -94,6 +95,8 @@ class ShapeLists(CommandTest):
             ('m,n,k\n"8,8,8\n', "never closed"),
             ("8,8,8\n", "no header"),
             ("m,n,k\n", "no rows"),
+            ("m,n,k\n8,2147418113,8\n", "n is 2147418113, over the limit of 2147418112"),
+            ("m,n,k\n8,3.0000000000e+09,8\n", "over the limit of 2147418112"),
             (CLEAN.encode("utf-16"), "UTF-8"),
             ("group,m,n,k\ngroß,8,8,8\n".encode("latin-1"), "UTF-8"),
         ]:

@@ -103,6 +103,8 @@ static void a_file_may_come_from_any_editor(void **state)
     tg_config config = with_file(scratch_path("tuning"));
     write_text(config.tuning, "\xEF\xBB\xBF# ours\r\n\r\ntilegen tuning 1\r\n\t" LINE "\trecipe=simt  \r");
     assert_contains(summary_for(of_size(48), &config), "simt");
+    write_text(config.tuning, "# ours\rtilegen tuning 1\r" LINE "recipe=wmma\r");
+    assert_contains(summary_for(of_size(48), &config), "wmma");
 }
 
 static void a_bad_file_is_named_with_its_line_and_never_overwritten(void **state)

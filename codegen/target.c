@@ -23,8 +23,9 @@ tg_status target_from_name(const char *name, const Target **target)
     }
     char names[16 * COUNT_OF(targets)];
     for (int i = 0, length = 0; i < COUNT_OF(targets); i++)
-        length += snprintf(names + length, sizeof names - (size_t)length, " %s", targets[i].name);
-    return error_set(TG_ERROR_INPUT, "unknown target '%.40s': use one of%s", name, names);
+        length +=
+            snprintf(names + length, sizeof names - (size_t)length, "%s%s", i ? ", " : "", targets[i].name);
+    return error_set(TG_ERROR_INPUT, "unknown target '%.40s': use %s", name, names);
 }
 
 bool target_runs_on(const Target *target, int major, int minor)

@@ -32,6 +32,7 @@ tg_status card_from_name(const char *name, const Card **card)
     }
     char names[16 * COUNT_OF(cards)];
     for (int i = 0, length = 0; i < COUNT_OF(cards); i++)
-        length += snprintf(names + length, sizeof names - (size_t)length, " sm_%d", cards[i].sm);
-    return error_set(TG_ERROR_INPUT, "the simulator has no card '%.40s': use one of%s", name, names);
+        length +=
+            snprintf(names + length, sizeof names - (size_t)length, "%ssm_%d", i ? ", " : "", cards[i].sm);
+    return error_set(TG_ERROR_INPUT, "the simulator has no card '%.40s': use %s", name, names);
 }

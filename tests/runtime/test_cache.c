@@ -83,6 +83,23 @@ static void compiles_then_hits_memory_then_disk(void **state)
     assert_int_equal(facts.st_mode & 0777, 0700);
 }
 
+static void memory_keeps_32_mib_of_idle_kernels(void **state)
+{
+    (void)state;
+    enum { KERNELS = 5, BYTES = 7 << 20 };
+    char *source = test_calloc(BYTES + 1, 1);
+    memset(source, ' ', BYTES);
+    for (int i = 0; i < KERNELS; i++) {
+        source[0] = (char)('a' + i);
+        assert_int_equal(origin_of(with_source(source)), TG_COMPILED);
+    }
+    for (int i = KERNELS - 1; i >= 0; i--) {
+        source[0] = (char)('a' + i);
+        assert_int_equal(origin_of(with_source(source)), i ? TG_FROM_MEMORY : TG_FROM_DISK);
+    }
+    test_free(source);
+}
+
 static void every_input_is_in_the_key(void **state)
 {
     (void)state;
@@ -395,6 +412,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         scratch_test(writes_stay_under_the_cap),
         scratch_test(compiles_then_hits_memory_then_disk),
+        scratch_test(memory_keeps_32_mib_of_idle_kernels),
         scratch_test(every_input_is_in_the_key),
         scratch_test(nvrtc_is_known_by_its_file_and_a_hit_does_not_load_it),
         scratch_test(a_failure_is_not_kept),

@@ -1,6 +1,7 @@
 /* A stand-in NVRTC, for tests of the caches. Its "cubin" is the source itself. Words in the source steer it:
  * REFUSE fails the compile, and HOLD keeps it going for as long as the file STANDIN_NVRTC_HOLD exists. */
 #include <fcntl.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -28,7 +29,11 @@ int nvrtcDestroyProgram(char **program)
 
 int nvrtcCompileProgram(const char *program, int option_count, const char *const *options)
 {
-    (void)option_count, (void)options;
+    bool spares_stack_limit = false; /* which NVRTC otherwise changes for the whole process */
+    for (int i = 0; i < option_count; i++)
+        spares_stack_limit |= strcmp(options[i], "--modify-stack-limit=false") == 0;
+    if (!spares_stack_limit)
+        abort();
     const char *hold = getenv("STANDIN_NVRTC_HOLD");
     if (strstr(program, "HOLD") && hold) {
         close(open(hold, O_WRONLY | O_CREAT, 0600));

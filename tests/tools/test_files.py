@@ -2,10 +2,13 @@
 
 import os
 import resource
+import signal
 import stat
+import subprocess
+import time
 
 import numpy as np
-from harness import CommandTest, integers, main
+from harness import TILEGEN, CommandTest, integers, main
 
 CLEAN = "group,m,n,k,batch,dtype,layout\nup,16,64,32,1,f16,nt\ndown,8,32,64,2,i8,nt\n"
 LISTS = {
@@ -130,6 +133,18 @@ class Outputs(CommandTest):
         (self.folder / "out/next.npy").symlink_to("target.npy")
         self.assert_same(self.multiply(), self.load("out/target"))
         self.assertTrue((self.folder / "d.npy").is_symlink())
+
+    def test_an_interrupt_leaves_no_temporary_file(self):
+        export = "export -m 8 -n 8 -k 8 --arch sm_80 --recipe simt --prefix p -o .".split()
+        os.mkfifo(self.folder / "p.json")  # the command waits here, with its other files half made
+        with subprocess.Popen([TILEGEN, *export], cwd=self.folder, stderr=subprocess.DEVNULL) as command:
+            while command.poll() is None and not list(self.folder.glob(".tilegen-*")):
+                time.sleep(0.01)
+            command.terminate()
+            reader = os.open(self.folder / "p.json", os.O_RDONLY | os.O_NONBLOCK)
+            self.addCleanup(os.close, reader)
+        self.assertEqual(command.returncode, -signal.SIGTERM)
+        self.assertEqual(list(self.folder.glob(".tilegen-*")), [])
 
     def test_a_failed_write_keeps_the_old_file(self):
         self.write("d.npy", "old")

@@ -1,6 +1,8 @@
 """`tilegen gen`, `cache` and `doctor`, and the help that comes with the command."""
 
 import re
+import struct
+from pathlib import Path
 
 from harness import ROOT, TILEGEN, CommandTest, main
 
@@ -52,6 +54,21 @@ class Cache(CommandTest):
         self.assertEqual(len(self.listed()), 1)
         self.tilegen("cache", "prune", "--max-mib", 0)
         self.assertEqual(self.listed(), [])
+
+    def test_another_build_does_not_trust_this_ones_outlines(self):
+        program = bytearray(Path(TILEGEN).read_bytes())
+        note = struct.pack("<III4s", 4, 20, 3, b"GNU")  # what precedes a build ID
+        program[program.index(note) + len(note)] ^= 1
+        self.write("other", program)
+        (self.folder / "other").chmod(0o700)
+        self.use_standin_gpu()
+        self.environment["STANDIN_CUDA_DUMPS"] = self.environment["TILEGEN_DUMP_DIR"]
+        run = "run -m 16 -n 16 -k 16 --device 0 --check".split()
+        self.tilegen(*run)
+        del self.environment["TILEGEN_DUMP_DIR"]  # which keeps outlines from being used
+        for command, outlines in ((TILEGEN, 1), (TILEGEN, 1), ("./other", 2)):
+            self.call(command, *run)
+            self.assertEqual(sum(".outline" in line for line in self.listed()), outlines)
 
     def test_doctor_gives_cures(self):
         self.assertRegex(self.tilegen("doctor").stdout, r"NVRTC +ok")

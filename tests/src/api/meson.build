@@ -9,7 +9,8 @@ endforeach
 test('api-determinism', executable('test_determinism', 'test_determinism.c', dependencies: support_dep),
      args: [standin_nvrtc, files('decimal-comma.locale')], timeout: 300)
 test('api-driver', executable('test_driver', 'test_driver.c', dependencies: standin_dep), timeout: 300)
-test('api-tuning', executable('test_tuning', 'test_tuning.c', dependencies: standin_dep),
+test('api-tuning', executable('test_tuning', 'test_tuning.c', dependencies: standin_dep,
+                              link_args: '-Wl,--wrap=flock'),
      args: files('tuning-v1.txt'), timeout: 300)
 test('api-threads', executable('test_threads', 'test_threads.c', dependencies: standin_dep),
      args: standin_nvrtc, suite: 'threads', timeout: 300)

@@ -77,7 +77,7 @@ static struct {
 static struct {
     bool reached;
     int errors;
-    int live_blocks;
+    int live_blocks, live_libraries;
 } * outcome; /* shared with the child */
 
 static void try_turn(void)
@@ -97,9 +97,11 @@ static void try_turn(void)
     REQUIRE(trial.scenario() == TG_OK);
     tg_matmul_forget();
     memory_cache_trim(0);
-    if (trial.turn == 0)
+    if (trial.turn == 0) {
         outcome->live_blocks = live_blocks;
-    REQUIRE(live_blocks <= outcome->live_blocks);
+        outcome->live_libraries = standin_cuda.live_libraries;
+    }
+    REQUIRE(live_blocks <= outcome->live_blocks && standin_cuda.live_libraries <= outcome->live_libraries);
 }
 
 static void fail_in_turn(tg_status (*scenario)(void), atomic_int *countdown)

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -288,6 +289,31 @@ static void tuners_side_by_side_keep_each_others_lines(void **state)
     free(text);
 }
 
+static const char *saved_while_waiting;
+
+int __real_flock(int file, int operation);
+
+/* The linker sends the library's calls here. */
+int __wrap_flock(int file, int operation)
+{
+    if (saved_while_waiting && operation == LOCK_EX)
+        write_text(saved_while_waiting, "tilegen tuning 1\nanother | tuner | m=1 |\n");
+    return __real_flock(file, operation);
+}
+
+static void a_line_saved_during_the_wait_for_the_lock_is_kept(void **state)
+{
+    (void)state;
+    char path[PATH_MAX];
+    tg_config config = with_file(strcpy(path, scratch_path("tuning")));
+    saved_while_waiting = path;
+    tune(of_size(48), &config, 1e-9, NULL);
+    saved_while_waiting = NULL;
+    char *text = read_file(path, NULL);
+    assert_contains(text, "another | tuner | m=1 |\n" LINE);
+    free(text);
+}
+
 static void what_cannot_be_tuned_is_refused(void **state)
 {
     (void)state;
@@ -317,6 +343,7 @@ int main(int argc, char **argv)
         scratch_test(saving_follows_a_link_to_a_new_file),
         scratch_test(tuning_leaves_another_threads_capture_intact),
         scratch_test(tuners_side_by_side_keep_each_others_lines),
+        scratch_test(a_line_saved_during_the_wait_for_the_lock_is_kept),
         scratch_test(what_cannot_be_tuned_is_refused),
     };
     REQUIRE(argc == 2);

@@ -92,6 +92,7 @@ DriverResult standin_library_load(DriverLibrary *library, const void *image, int
     *kernel = loaded;
     kernel->next = atomic_exchange(&kernels, kernel);
     standin_cuda.loads++;
+    standin_cuda.live_libraries++;
     *library = (DriverLibrary)kernel;
     return DRIVER_OK;
 }
@@ -102,6 +103,7 @@ DriverResult standin_library_unload(DriverLibrary library)
     DriverLibrary simulated = kernel->simulated_library;
     kernel->simulated_library = NULL;
     kernel->simulated = NULL;
+    standin_cuda.live_libraries--;
     return simulated ? leave_simulator(enter_simulator(0)->library_unload(simulated)) : DRIVER_OK;
 }
 

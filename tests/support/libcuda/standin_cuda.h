@@ -36,6 +36,7 @@ typedef struct StandinCuda {
     /* Totals */
     atomic_int inits, loads, launches, encodings, pools, allocations, synchronizations;
     atomic_int live_objects; /* buffers, streams, events and graphs */
+    atomic_int live_libraries;
     atomic_int primary_retains[2];
     StandinLaunch last_launch;
 } StandinCuda;

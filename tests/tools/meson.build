@@ -23,9 +23,10 @@ endif
 foreach name : ['bad_input', 'bench', 'examples', 'export', 'files', 'run', 'upkeep']
   script = files('test_' + name + '.py')
   test('cli-' + name, python, args: script, env: cli_environment, depends: cli_needs, timeout: 180)
+  # Depending on the stand-in driver would put it on the loader's path, where compute-sanitizer crashes on it.
   if name in ['export', 'run']
     test('cli-' + name + '-gpu', python, args: script, env: cli_environment + {'TILEGEN_TEST_DEVICE': '0'},
-         depends: cli_needs, suite: 'gpu', timeout: 180)
+         depends: tilegen_cli, suite: 'gpu', timeout: 180)
   endif
 endforeach
 

@@ -1,5 +1,5 @@
 # Suites: 'gpu' skips without a GPU, 'threads' also runs under ThreadSanitizer, 'slow' runs only in CI,
-# and 'unsanitized' is left out of sanitizer builds.
+# 'unsanitized' is left out of sanitizer builds, and 'huge' out of compute-sanitizer's checks of barriers.
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 foreach candidate : ['/usr/bin/python3', 'python3']

@@ -13,7 +13,8 @@ endforeach
 foreach name, args : {'designs': [], 'edges': [], 'vectors': [meson.project_source_root() / 'tests/vectors']}
   program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [trial_dep, cli_dep])
   test('recipes-' + name, program, args: args, timeout: 300)
-  test('recipes-@0@-gpu'.format(name), program, args: args + '--gpu', suite: 'gpu', timeout: 1200)
+  test('recipes-@0@-gpu'.format(name), program, args: args + '--gpu',
+       suite: name == 'edges' ? ['gpu', 'huge'] : 'gpu', timeout: 1200)
 endforeach
 
 assembly = executable('test_assembly', 'test_assembly.c', dependencies: trial_dep)

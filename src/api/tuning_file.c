@@ -228,12 +228,11 @@ static const char *path_of(Arena *arena, const tg_config *config)
     return arena_format(arena, "%s/tuning.txt", folder);
 }
 
-/* Else a first line that is a comment would hide the whole file. */
+/* In a file whose lines all end in CR, a leading comment would hide the rest. Among LFs, a CR is a blank. */
 static char *with_line_feeds(char *text)
 {
-    char *end = text + strcspn(text, "\r\n");
-    if (end[0] == '\r' && end[1] != '\n')
-        for (; (end = strchr(end, '\r')); end++)
+    if (strcspn(text, "\n") + 1 >= strlen(text))
+        for (char *end = text; (end = strchr(end, '\r')); end++)
             *end = '\n';
     return text;
 }

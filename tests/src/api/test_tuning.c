@@ -106,6 +106,8 @@ static void a_file_may_come_from_any_editor(void **state)
     assert_contains(summary_for(of_size(48), &config), "simt");
     write_text(config.tuning, "# ours\rtilegen tuning 1\r" LINE "recipe=wmma\r");
     assert_contains(summary_for(of_size(48), &config), "wmma");
+    write_text(config.tuning, "# one\rcomment\ntilegen tuning 1\r\r\n" LINE "\rrecipe=simt\n");
+    assert_contains(summary_for(of_size(48), &config), "simt");
 }
 
 static void a_bad_file_is_named_with_its_line_and_never_overwritten(void **state)

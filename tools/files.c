@@ -123,7 +123,7 @@ static const char *resolve_destination(Arena *arena, const Output *output)
     char resolved[PATH_MAX];
     if (!realpath(output->exists ? path : path_folder(arena, path), resolved))
         arena_fail(arena, TG_ERROR_INPUT, "cannot write %s: its folder %s does not exist; make it first",
-                   path, path_folder(arena, path));
+                   output->path, path_folder(arena, path));
     char *destination =
         output->exists ? arena_format(arena, "%s", resolved) : arena_format(arena, "%s/%s", resolved, name);
     if (access(path_folder(arena, destination), W_OK | X_OK) != 0 ||
@@ -144,7 +144,8 @@ Output *output_declare(Cli *cli, const char *path)
     output->exists = stat(path, &output->status) == 0;
     if (!output->exists && errno != ENOENT)
         arena_fail(arena, TG_ERROR_INPUT, "cannot write %s: %s", path, strerror(errno));
-    if (!*path || path[strlen(path) - 1] == '/' || (output->exists && S_ISDIR(output->status.st_mode)))
+    if (path_names_no_file(path_follow_links(arena, path)) ||
+        (output->exists && S_ISDIR(output->status.st_mode)))
         arena_fail(arena, TG_ERROR_INPUT, "cannot write '%s': give the name of a file, not a folder", path);
     if (!output->exists || S_ISREG(output->status.st_mode))
         output->destination = resolve_destination(arena, output);

@@ -114,8 +114,9 @@ static Tensor random_tensor(Arena *arena, const tg_define *binding, const tg_pro
                    binding->name, binding->value);
     if (!valid)
         arena_fail(arena, TG_ERROR_INPUT,
-                   "--arg %s=%s: write a type and at most %d sizes, such as f16[64,128]%s", binding->name,
-                   binding->value, TG_MAX_RANK, problem ? "; a size may be m, n or batch" : "");
+                   "--arg %s=%s: write a type and at most %d sizes up to %d, such as f16[64,128]%s",
+                   binding->name, binding->value, TG_MAX_RANK, MAX_EXTENT,
+                   problem ? "; a size may be m, n or batch" : "");
     uint64_t seed = 0;
     for (const char *letter = binding->name; *letter; letter++)
         seed = random_next(&seed) + (unsigned char)*letter;

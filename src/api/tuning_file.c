@@ -321,7 +321,7 @@ void tuning_check_writable(Arena *arena, const tg_config *config)
     TuningFile file = {.path = path_follow_links(arena, path_of(arena, config))};
     arena_check(arena, read_file(arena, &file, false));
     const char *folder = path_folder(arena, file.path);
-    int error = config->tuning ? 0 : folder_create(folder);
+    int error = path_names_no_file(file.path) ? EISDIR : config->tuning ? 0 : folder_create(folder);
     if (!error && access(folder, W_OK | X_OK) != 0)
         error = errno;
     if (error)

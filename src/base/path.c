@@ -11,6 +11,11 @@ const char *path_folder(Arena *arena, const char *path)
     return dirname(arena_format(arena, "%s", path));
 }
 
+bool path_names_no_file(const char *path)
+{
+    return !*path || path[strlen(path) - 1] == '/';
+}
+
 const char *path_follow_links(Arena *arena, const char *path)
 {
     char target[PATH_MAX];

@@ -6,6 +6,9 @@
 
 const char *path_folder(Arena *arena, const char *path);
 
+/* By its form alone: it is empty or ends in a slash. */
+bool path_names_no_file(const char *path);
+
 /* The file that a link leads to, which need not exist yet. Replacing that keeps the link. */
 const char *path_follow_links(Arena *arena, const char *path);
 

@@ -239,10 +239,11 @@ static void explain_obstacles(Text *text, const Request *request, const Schedule
         else if (product->align[matrix] < 16)
             text_format(text, "%c is copied %d bytes at a time, since that is all its alignment allows.\n",
                         'A' + matrix, product->align[matrix]);
-        else if (chosen->config.recipe != TG_RECIPE_WGMMA && product_copy_bytes(product, matrix) < 16)
+        else if (chosen->config.recipe != TG_RECIPE_WGMMA && chosen->copy_bytes[matrix] < 16 &&
+                 chosen->copy_bytes[matrix] == product_copy_bytes(product, matrix))
             text_format(text,
                         "%c is copied %d bytes at a time, so that no copy passes the end of its one row.\n",
-                        'A' + matrix, product_copy_bytes(product, matrix));
+                        'A' + matrix, chosen->copy_bytes[matrix]);
     }
     int bytes = schedule_output_run(product) * type_bytes(product->out_dtype);
     if (bytes < 16)

@@ -30,6 +30,7 @@ CASES = [
     ("bench --csv - --svg -", "both go to stdout"),
     ("gen -o k.ptx --epilogue acc+x --arg x=1 --arg x=2", "x twice"),
     ("gen -o k.ptx --epilogue acc+x --arg x=f16[q]", "f16[q]", "m, n or batch"),
+    ("gen -o k.ptx --epilogue acc+x --arg x=f16[3000000000]", "3000000000", "up to 2147418112"),
     ("gen -o k.ptx --trunc-bits 23", "23", "22"),
     ("gen -o k.ptx --accumulate-then-truncate --truncate-then-accumulate", "not both"),
     ("gen -o k.ptx -D N=1", "-D N", ".tile"),

@@ -134,6 +134,11 @@ class Outputs(CommandTest):
         self.assert_same(self.multiply(), self.load("out/target"))
         self.assertTrue((self.folder / "d.npy").is_symlink())
 
+    def test_a_link_to_where_no_file_can_be_is_refused(self):
+        for link, target, cause in (("slash", "new/", "not a folder"), ("astray", "new/d", "does not exist")):
+            (self.folder / link).symlink_to(target)
+            self.assert_refused(f"run a.npy b.npy -o {link}", link, cause)
+
     def test_an_interrupt_leaves_no_temporary_file(self):
         export = "export -m 8 -n 8 -k 8 --arch sm_80 --recipe simt --prefix p -o .".split()
         os.mkfifo(self.folder / "p.json")  # the command waits here, with its other files half made

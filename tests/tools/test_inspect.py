@@ -109,6 +109,8 @@ class Report(InspectTest):
         flags = ["--arch", "sm_80", "--no-run", "-m", 1]
         self.assertIn("A is copied 4 bytes at a time, so that no copy", self.text(*flags, "-k", 4098))
         self.assertNotIn("A is copied", self.text(*flags, "-k", 4096))
+        # It is turned on its way to shared memory, so it goes by the element whatever its length.
+        self.assertNotIn("A is copied", self.text(*flags, "-k", 4098, "--dtype", "f32"))
 
     def test_the_sample_run_shrinks_the_epilogues_arguments_too(self):
         flags = "--batch 3 -m 700 -n 1202 -k 515 --gated --epilogue acc0*acc1*r+b"

@@ -326,6 +326,8 @@ static void what_cannot_be_tuned_is_refused(void **state)
     assert_fails(tg_tune(&problem, NULL,
                          &(tg_tune_settings){.size = sizeof(tg_tune_settings), .max_seconds = -1}, NULL),
                  TG_ERROR_INPUT, "max_seconds is -1");
+    tg_config folder = with_file(scratch_path("new/"));
+    assert_fails(tg_tune(&problem, &folder, NULL, NULL), TG_ERROR_IO, "(Is a directory)");
     assert_ok(tg_sim_create(&config.sim, NULL));
     assert_fails(tg_tune(&problem, &config, NULL, NULL), TG_ERROR_INPUT, "no clock");
     tg_sim_destroy(config.sim);

@@ -628,9 +628,8 @@ static void check_version(Arena *arena, const Module *module)
 {
     static const char word[] = "tilegen ";
     const char *line = module->source, *start = line + strspn(line, " \t\r");
-    size_t first_return = strcspn(line, "\r"), first_feed = strcspn(line, "\n");
-    if (first_return + 1 < first_feed && first_feed + 1 >= strlen(line))
-        ir_fail_at(arena, module, 1, 1 + (int)first_return,
+    if (lines_end_in_cr(line))
+        ir_fail_at(arena, module, 1, 1 + (int)strcspn(line, "\r"),
                    "the lines end in CR alone: save them with LF or CRLF");
     int number = 1;
     while ((*start == '\n' || *start == '#') && strchr(start, '\n')) {

@@ -116,9 +116,8 @@ static void discard_output(void *object)
     }
 }
 
-static const char *resolve_destination(Arena *arena, const Output *output)
+static const char *resolve_destination(Arena *arena, const Output *output, const char *path)
 {
-    const char *path = output->exists ? output->path : path_follow_links(arena, output->path);
     const char *name = basename(arena_format(arena, "%s", path));
     char resolved[PATH_MAX];
     if (!realpath(output->exists ? path : path_folder(arena, path), resolved))
@@ -144,11 +143,11 @@ Output *output_declare(Cli *cli, const char *path)
     output->exists = stat(path, &output->status) == 0;
     if (!output->exists && errno != ENOENT)
         arena_fail(arena, TG_ERROR_INPUT, "cannot write %s: %s", path, strerror(errno));
-    if (path_names_no_file(path_follow_links(arena, path)) ||
-        (output->exists && S_ISDIR(output->status.st_mode)))
+    const char *target = output->exists ? path : path_follow_links(arena, path);
+    if (path_names_no_file(target) || (output->exists && S_ISDIR(output->status.st_mode)))
         arena_fail(arena, TG_ERROR_INPUT, "cannot write '%s': give the name of a file, not a folder", path);
     if (!output->exists || S_ISREG(output->status.st_mode))
-        output->destination = resolve_destination(arena, output);
+        output->destination = resolve_destination(arena, output, target);
     for (const Output *other = cli->outputs; other && output->destination; other = other->next)
         if (other->destination && strcmp(other->destination, output->destination) == 0)
             arena_fail(arena, TG_ERROR_INPUT, "%s is named for two outputs: give each its own file", path);

@@ -231,7 +231,7 @@ static const char *path_of(Arena *arena, const tg_config *config)
 /* In a file whose lines all end in CR, a leading comment would hide the rest. Among LFs, a CR is a blank. */
 static char *with_line_feeds(char *text)
 {
-    if (strcspn(text, "\n") + 1 >= strlen(text))
+    if (lines_end_in_cr(text))
         for (char *end = text; (end = strchr(end, '\r')); end++)
             *end = '\n';
     return text;

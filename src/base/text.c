@@ -83,3 +83,9 @@ double parse_real(const char *string, const char **end)
 {
     return strtod_l(string, (char **)end, c_locale());
 }
+
+bool lines_end_in_cr(const char *text)
+{
+    size_t first_feed = strcspn(text, "\n");
+    return strcspn(text, "\r") + 1 < first_feed && first_feed + 1 >= strlen(text);
+}

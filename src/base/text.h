@@ -24,4 +24,7 @@ void text_real(Text *text, double value, bool single);
 /* strtod in the C locale. */
 double parse_real(const char *string, const char **end);
 
+/* It has several lines, and no LF before its last byte. */
+bool lines_end_in_cr(const char *text);
+
 #endif
